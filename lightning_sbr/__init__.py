@@ -1,0 +1,23 @@
+"""Session-based recommendation on PyTorch Lightning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lightning_sbr.errors import UserError
+
+if TYPE_CHECKING:
+    from lightning_sbr.evaluation import evaluate
+    from lightning_sbr.runs import Run
+    from lightning_sbr.training import resume, train
+
+__all__ = ["Run", "UserError", "evaluate", "resume", "train"]
+__version__ = "0.1.0"
+
+# Importing torch takes seconds, which `sbr --help` should not have to wait for.
+_HOMES = {"Run": "runs", "evaluate": "evaluation", "resume": "training", "train": "training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from lightning_sbr.cli import main
+
+main()

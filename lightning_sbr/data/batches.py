@@ -1,0 +1,68 @@
+"""Cutting examples into batches, and batches into a share for each process."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_sbr.data.prefixes import Prefixes
+from lightning_sbr.data.sessions import Sessions
+
+
+class Batch(NamedTuple):
+    prefixes: Prefixes
+    targets: Tensor  # [batch] the click that followed each prefix
+    examples: Tensor  # [batch] each one's place in `Sessions.examples()`
+    global_size: int  # the examples of this step in all processes together
+
+
+class Batches:
+    """This process's share of every global batch; shuffled anew each epoch if given a seed.
+
+    All processes take the same number of steps, and together they see each example once. This is
+    no `DataLoader` on purpose: Lightning would give that a sampler which repeats examples.
+    """
+
+    def __init__(
+        self,
+        sessions: Sessions,
+        size: int,
+        *,
+        seed: int | None = None,
+        rank: int = 0,
+        processes: int = 1,
+    ) -> None:
+        self.sessions, self.seed, self.rank, self.processes = sessions, seed, rank, processes
+        self.starts, self.stops = sessions.examples()
+        self.epoch = 0
+        # A remainder too small to give every process an example joins the batch before it.
+        self.cuts = range(size, len(self.stops) - processes + 1, size)
+
+    def __len__(self) -> int:
+        return len(self.cuts) + 1
+
+    def __iter__(self) -> Iterator[Batch]:
+        count = len(self.stops)
+        if self.seed is None:
+            order = torch.arange(count)
+        else:
+            order = torch.from_numpy(
+                np.random.default_rng([self.seed, self.epoch]).permutation(count)
+            )
+        for first, stop in zip([0, *self.cuts], [*self.cuts, count], strict=True):
+            examples = order[first:stop][self.rank :: self.processes]
+            stops = self.stops[examples]
+            prefixes = self.sessions.prefixes(self.starts[examples], stops)
+            yield Batch(prefixes, self.sessions.items[stops], examples, stop - first)
+
+    @property
+    def sampler(self) -> Self:
+        """Lightning announces each epoch through `sampler.set_epoch`."""
+        return self
+
+    batch_sampler = None  # which it expects of whatever has a `sampler`
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch

@@ -1,0 +1,86 @@
+"""A data set, ready to use: its catalogue, training sessions and test sessions."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+
+from lightning_sbr.data.catalogue import Catalogue
+from lightning_sbr.data.sessions import Sessions
+from lightning_sbr.errors import UserError
+
+MAX_VALIDATION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Split:
+    catalogue: Catalogue
+    train: Sessions
+    test: Sessions
+
+    def __post_init__(self) -> None:
+        for name, sessions in (("training", self.train), ("test", self.test)):
+            if not sessions.num_examples:
+                raise UserError(
+                    f"The {name} data has no examples: it needs a session of two clicks."
+                )
+
+    def hold_out(self, *, drop_unseen: bool) -> tuple[Sessions, Sessions]:
+        """Cut the training sessions into the earlier ones and the latest, for validation.
+
+        Validation gets as many whole sessions as fit in the size of the test set and in a tenth
+        of the training examples, and at least one. `drop_unseen` deletes its clicks on items that
+        the earlier sessions lack, as some benchmarks do to their test sets.
+        """
+        wanted = min(self.test.num_examples, int(self.train.num_examples * MAX_VALIDATION_SHARE))
+        in_latest = self.train.example_counts.flip(0).cumsum(0)  # examples in the last n sessions
+        held = max(int((in_latest <= wanted).sum()), int((in_latest == 0).sum()) + 1)
+        earlier, latest = self.train[:-held], self.train[-held:]
+        if drop_unseen:
+            latest = latest.keep(torch.isin(latest.items, earlier.items))
+        if not (earlier.num_examples and latest.num_examples):
+            raise UserError(
+                "There are too few training sessions to hold some out for validation. Bring more, "
+                "or fix the number of epochs with --select false --trainer.max_epochs N."
+            )
+        return earlier, latest
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for equal data, whichever files it came from."""
+        digest = hashlib.sha256()
+        for part in self.state().values():
+            for name, value in part.items():
+                content = value.numpy() if torch.is_tensor(value) else str(value).encode()
+                digest.update(f"{name}:{len(content)}:".encode())
+                digest.update(content)
+        return digest.hexdigest()[:16]
+
+    def summary(self) -> dict[str, Any]:
+        categories = self.catalogue.categories
+        return {
+            "train_sessions": len(self.train),
+            "test_sessions": len(self.test),
+            "train_examples": self.train.num_examples,
+            "test_examples": self.test.num_examples,
+            "items": len(self.catalogue),
+            "categories": 0 if categories is None else self.catalogue.num_categories,
+            "test_targets_unseen_in_training": int(
+                (~torch.isin(self.test.items[self.test.examples()[1]], self.train.items)).sum()
+            ),
+            "fingerprint": self.fingerprint,
+        }
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "catalogue": self.catalogue.state(),
+            "train": vars(self.train),
+            "test": vars(self.test),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        catalogue = Catalogue.from_state(state["catalogue"])
+        return cls(catalogue, Sessions(**state["train"]), Sessions(**state["test"]))

@@ -1,0 +1,18 @@
+"""Keeping the memory that every step needs again."""
+
+import ctypes
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>; see mallopt(3)
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep up to 256 MB of freed memory, in blocks of up to 32 MB.
+
+    Left alone, it may hand the item table's gradient back to the system after each step, and
+    faulting those pages in again takes up to a fifth of the step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 256 << 20)

@@ -1,0 +1,46 @@
+"""The models, by the names that `--model` takes."""
+
+import inspect
+import os
+import sys
+from importlib import import_module
+
+from lightning_sbr.errors import UserError, suggest
+from lightning_sbr.models.base import Model
+from lightning_sbr.models.neural import NeuralModel
+from lightning_sbr.models.srgnn import SRGNN
+from lightning_sbr.models.srmgnn import SRMGNN
+
+__all__ = ["MODELS", "SRGNN", "SRMGNN", "Model", "NeuralModel", "find_model"]
+
+MODELS: dict[str, type[Model]] = {"srmgnn": SRMGNN, "srgnn": SRGNN}
+
+
+def find_model(model: str | type[Model]) -> tuple[str, type[Model]]:
+    """A model's name and class, from a built-in name, an import path or the class itself."""
+    if not isinstance(model, str):
+        names = {kind: name for name, kind in MODELS.items()}
+        model = names.get(model, f"{model.__module__}.{model.__qualname__}")
+    if (name := model.lower().replace("-", "")) in MODELS:  # SR-GNN is srgnn
+        return name, MODELS[name]
+    module, _, attribute = model.replace(":", ".").rpartition(".")
+    if not module or module.startswith("."):
+        raise UserError(
+            f"There is no model {model!r}.{suggest(model.lower(), MODELS)} Choose from "
+            f"{', '.join(MODELS)}, or give your own class as module.Class."
+        )
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # unlike `python`, an installed command does not look here
+    try:
+        kind = getattr(import_module(module), attribute, None)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"Cannot import the model {model}: {error}. Start from the folder that holds it, or "
+            "add that folder to PYTHONPATH."
+        ) from error
+    if not (inspect.isclass(kind) and issubclass(kind, Model)) or inspect.isabstract(kind):
+        raise UserError(
+            f"{model} is not a model. It must be a top-level class: a NeuralModel with `encode`, "
+            "or a Model with `score`."
+        )
+    return f"{module}.{attribute}", kind

@@ -1,0 +1,80 @@
+"""The parent of all models: how they are fitted, evaluated and restored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+
+from lightning_sbr.data import Catalogue, Prefixes, SessionData, Sessions
+from lightning_sbr.data.batches import Batch
+from lightning_sbr.errors import UserError
+from lightning_sbr.memory import reuse_freed_memory
+from lightning_sbr.metrics import RankingMetrics
+from lightning_sbr.nn.ranking import target_ranks
+
+
+class Model(LightningModule, ABC):
+    """Anything that scores the catalogue. One that only counts needs `fit_tables` and `score`."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__()
+        self.save_hyperparameters(ignore="catalogue", logger=False)
+        self.catalogue = catalogue
+        self.metrics = RankingMetrics()
+
+    def fit_tables(self, train: Sessions) -> None:
+        """Derive counts or graphs from the training sessions, and keep them in buffers."""
+
+    @abstractmethod
+    def score(self, prefixes: Prefixes) -> Tensor:
+        """[batch, items] Higher is likelier to be clicked next."""
+
+    def forward(self, prefixes: Prefixes) -> Tensor:
+        return self.score(prefixes)
+
+    def setup(self, stage: str) -> None:
+        reuse_freed_memory()
+        if stage == "fit" and type(self).fit_tables is not Model.fit_tables:
+            data = getattr(self.trainer, "datamodule", None)
+            if not isinstance(data, SessionData):
+                raise UserError(
+                    "This model fits tables: call `trainer.fit(model, datamodule=data)`."
+                )
+            self.fit_tables(data.train_sessions)
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """Fitted tables have no shape before fitting, so they take the checkpoint's."""
+        parameters = dict(self.named_parameters(remove_duplicate=False))
+        for key in state_dict.keys() - parameters.keys():
+            owner, _, name = key.rpartition(".")
+            table = torch.empty_like(state_dict[key], device=self.device)
+            self.get_submodule(owner).register_buffer(name, table)
+        return super().load_state_dict(state_dict, strict, assign)
+
+    def validation_step(self, batch: Batch) -> Tensor:
+        """[batch] The targets' ranks."""
+        ranks = batch.targets  # empty, when there are fewer examples than processes
+        if len(ranks):
+            with torch.autocast(self.device.type, enabled=False):
+                ranks = target_ranks(self.score(batch.prefixes), batch.targets, self.metrics.ks[-1])
+        self.metrics.update(ranks)
+        return ranks
+
+    def test_step(self, batch: Batch) -> Tensor:
+        return self.validation_step(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_metrics("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_metrics("test")
+
+    def _log_metrics(self, part: str) -> None:
+        scores = {f"{part}/{name}": value.float() for name, value in self.metrics.compute().items()}
+        self.log_dict(scores, sync_dist=True, reduce_fx="max")  # all processes hold the same values
+        self.metrics.reset()

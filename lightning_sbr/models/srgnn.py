@@ -1,0 +1,24 @@
+from torch import Tensor
+
+from lightning_sbr.data import Catalogue, Prefixes
+from lightning_sbr.models.neural import NeuralModel
+from lightning_sbr.nn import GatedGNN, HybridReadout, init_uniform
+
+
+class SRGNN(NeuralModel):
+    """SR-GNN: a gated GNN over the session graph (Wu et al., AAAI 2019).
+
+    Args:
+        dim: The width of every vector.
+        steps: Rounds of propagation.
+    """
+
+    def __init__(self, catalogue: Catalogue, dim: int = 100, steps: int = 1) -> None:
+        super().__init__(catalogue, dim)
+        self.gnn = GatedGNN(dim, steps)
+        self.readout = HybridReadout(dim)
+        init_uniform(self, dim**-0.5)
+
+    def encode(self, prefixes: Prefixes) -> Tensor:
+        clicks = self.gnn(prefixes.graph, self.items)  # [clicks, dim]
+        return self.readout(prefixes, clicks)

@@ -1,0 +1,164 @@
+"""The run folder: complete by itself, movable, and never overwritten by another run."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+import polars as pl
+
+from lightning_sbr.config import as_yaml
+from lightning_sbr.data import Catalogue
+from lightning_sbr.errors import UserError
+from lightning_sbr.files import atomic, load_tensors, save_tensors
+from lightning_sbr.models import MODELS, Model, find_model
+from lightning_sbr.settings import Settings
+
+FORMAT = 1  # of all files in the folder; results.json and both checkpoints carry it
+
+
+class Run:
+    """A run folder, at any point of its life."""
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+        self.config_file = self.folder / "config.yaml"
+        self.model_file = self.folder / "model.ckpt"
+        self.last_file = self.folder / "last.ckpt"
+        self.results_file = self.folder / "results.json"
+        self.curves_file = self.folder / "metrics.csv"
+        self.ranks_file = self.folder / "ranks.parquet"
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    @classmethod
+    def create(cls, folder: str | PathLike[str] | None, settings: Settings) -> Self:
+        """Claim an empty folder; by default the next free runs/<model>-<data>-<number>."""
+        if folder is None:
+            folder = _new_folder(f"{settings.model['name']}-{Path(settings.data['name']).name}")
+        run = cls(folder)
+        if run.folder.is_file():
+            raise UserError(f"{run.folder} is a file. Choose a new or empty folder for --out.")
+        if run.config_file.exists():
+            hint = "" if run.finished else ", or go on with that run by --resume"
+            raise UserError(f"{run.folder} already holds a run. Choose another --out{hint}.")
+        run.folder.mkdir(parents=True, exist_ok=True)
+        if any(run.folder.iterdir()):
+            raise UserError(f"{run.folder} is not empty. Choose a new or empty folder for --out.")
+        with run.config_file.open("x", encoding="utf-8") as file:  # fails for the second of a race
+            file.write(as_yaml(settings))
+        return run
+
+    @classmethod
+    def open(cls, folder: str | PathLike[str]) -> Self:
+        run = cls(folder)
+        if not run.config_file.is_file():
+            raise UserError(f"{run.folder} is not a run folder: it has no config.yaml.")
+        return run
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second trainer out. The system lifts the lock if this process is killed."""
+        lock = filelock.FileLock(self.folder / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"{self.folder} is still being trained by another process.") from None
+        try:
+            yield
+        finally:
+            if self.finished:
+                Path(lock.lock_file).unlink(missing_ok=True)
+            lock.release()
+
+    @property
+    def finished(self) -> bool:
+        return self.results_file.exists()
+
+    @property
+    def results(self) -> dict[str, Any]:
+        self._require(self.results_file)
+        return self._checked(json.loads(self.results_file.read_bytes()), self.results_file)
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        with atomic(self.results_file) as scratch:
+            scratch.write_text(json.dumps({"format": FORMAT, **results}, indent=2) + "\n")
+
+    def write_curves(self, rows: list[dict[str, Any]]) -> None:
+        table = (
+            pl.DataFrame(rows, infer_schema_length=None) if rows else pl.DataFrame({"stage": []})
+        )
+        with atomic(self.curves_file) as scratch, scratch.open("wb") as file:
+            table.write_csv(file)
+
+    def write_ranks(self, ranks: pl.DataFrame) -> None:
+        with atomic(self.ranks_file) as scratch, scratch.open("wb") as file:
+            ranks.write_parquet(file)
+
+    def save_model(self, model: Model, settings: Settings) -> None:
+        content = {
+            "format": FORMAT,
+            "model": settings.model,
+            "catalogue": model.catalogue.state(),
+            "state_dict": {name: value.cpu() for name, value in model.state_dict().items()},
+        }
+        save_tensors(content, self.model_file)
+
+    def load_model(self, model: str | type[Model] | None = None) -> Model:
+        """The trained model, on the CPU and in evaluation mode.
+
+        A checkpoint never causes an import. A class of your own must have been imported already,
+        or be given as `model`.
+        """
+        self._require(self.model_file)
+        content = self.load_checkpoint(self.model_file)
+        arguments = dict(content["model"])
+        name = arguments.pop("name")
+        if model is None and name not in MODELS and name.rpartition(".")[0] not in sys.modules:
+            raise UserError(
+                f"This run's model, {name}, is not built in. If you trust that code, allow its "
+                f"import with --model {name}."
+            )
+        _, kind = find_model(model or name)
+        try:
+            loaded = kind(Catalogue.from_state(content["catalogue"]), **arguments)
+            loaded.load_state_dict(content["state_dict"])
+        except (TypeError, RuntimeError, AttributeError) as error:
+            raise UserError(f"{self.model_file} does not fit {kind.__name__}: {error}") from error
+        return loaded.eval()
+
+    def load_checkpoint(self, path: Path) -> dict[str, Any]:
+        return self._checked(load_tensors(path), path)
+
+    def _require(self, path: Path) -> None:
+        if not path.exists():
+            hint = " Finish the run with `sbr train --resume`." if self.last_file.exists() else ""
+            raise UserError(f"{self.folder} has no {path.name}.{hint}")
+
+    @staticmethod
+    def _checked(content: dict[str, Any], path: Path) -> dict[str, Any]:
+        if "format" not in content:
+            raise UserError(f"{path} was not written by lightning_sbr.")
+        if content["format"] != FORMAT:
+            raise UserError(
+                f"{path} has format {content['format']}, and this version reads {FORMAT}. "
+                "Upgrade lightning_sbr."
+            )
+        return content
+
+
+def _new_folder(stem: str) -> Path:
+    number = 1
+    while True:
+        folder = Path("runs", f"{stem}-{number}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            number += 1
+        else:
+            return folder

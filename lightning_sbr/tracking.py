@@ -1,0 +1,100 @@
+"""Weights & Biases: one W&B run per run, which never prompts, waits for long or ends the run."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lightning_sbr.display import note
+from lightning_sbr.settings import Settings
+
+if TYPE_CHECKING:
+    import wandb
+
+START_SECONDS, FINISH_SECONDS = 10, 30
+
+
+class Tracker:
+    """Sends numbers to a W&B run, if there is one. The run folder has them all in any case."""
+
+    def __init__(self, run: "wandb.Run | None" = None) -> None:
+        self.run = run
+
+    def log(self, values: dict[str, Any]) -> None:
+        if self.run is not None:
+            with suppress(Exception):
+                self.run.log(values)
+
+    def summarise(self, values: dict[str, Any]) -> None:
+        if self.run is not None:
+            with suppress(Exception):
+                self.run.summary.update(values)
+
+
+@contextmanager
+def tracking(settings: Settings, folder: Path, run_id: str) -> Iterator[Tracker]:
+    """One tracker for all stages. With the same `run_id`, a resumed run continues its W&B run."""
+    run = None if settings.wandb.mode == "disabled" else _start(settings, folder, run_id)
+    if run is None:
+        yield Tracker()
+        return
+    for stage in ("select", "refit"):
+        run.define_metric(f"{stage}/*", step_metric=f"{stage}/epoch")
+        run.define_metric(f"{stage}/step_loss", step_metric=f"{stage}/step")
+    exit_code = 1
+    try:
+        yield Tracker(run)
+        exit_code = 0
+    finally:
+        with suppress(Exception):
+            run.finish(exit_code)
+
+
+def _start(settings: Settings, folder: Path, run_id: str) -> "wandb.Run | None":
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # offline should mean offline
+    import wandb  # noqa: PLC0415  (it takes a second, and may not be wanted)
+
+    def init(**mode: str) -> wandb.Run:
+        options = wandb.Settings(
+            **mode,
+            init_timeout=START_SECONDS if "resume" in mode else 90,
+            finish_timeout=FINISH_SECONDS,
+            silent=True,
+            # Only settings and numbers leave the machine: error messages may quote users' ids.
+            console="off",
+            save_code=False,
+            disable_git=True,
+        )
+        return wandb.init(
+            id=run_id,
+            name=folder.resolve().name,
+            dir=folder,
+            project=settings.wandb.project or os.environ.get("WANDB_PROJECT") or "lightning_sbr",
+            entity=settings.wandb.entity,
+            group=settings.wandb.group,
+            config=asdict(settings),
+            settings=options,
+            reinit="create_new",
+        )
+
+    # W&B's failures are of many kinds, and none of them is worth a run.
+    try:
+        configured = wandb.setup(wandb.Settings(silent=True)).settings.mode
+        if configured == "disabled":
+            return None
+        may_upload = settings.wandb.mode == "auto" and configured not in ("offline", "dryrun")
+        if may_upload and wandb.login(prompt=False, verify=False):
+            run = init(resume="allow")
+            note(f"W&B: {run.url}")
+            return run
+    except Exception as error:
+        note(f"W&B did not start online ({type(error).__name__}).")
+    try:
+        run = init(mode="offline")
+    except Exception as error:
+        note(f"W&B did not start ({error}). The curves are in metrics.csv.")
+        return None
+    note("W&B is offline. To upload this run later: wandb sync <run folder>/wandb/offline-run-*")
+    return run
