@@ -105,7 +105,7 @@ def _check_names(names: Sequence[str], known: Iterator[str]) -> None:
     for name in names:
         if f"--{name}" not in options:
             nested = [option for option in options if option.endswith(f".{name}")]
+            hint = suggest(nested[0] if nested else f"--{name}", options)
             raise UserError(
-                f"There is no option --{name}.{suggest(nested[0] if nested else f'--{name}', options)} "
-                "`sbr train --model MODEL --help` lists them."
+                f"There is no option --{name}.{hint} `sbr train --model MODEL --help` lists them."
             )

@@ -30,8 +30,8 @@ def processes(settings: TrainerSettings) -> Fabric:
     accelerator = _accelerator(settings)
     if accelerator == "cuda" and settings.devices > torch.cuda.device_count():
         raise UserError(
-            f"{settings.devices} GPU(s) were asked for, and torch finds {torch.cuda.device_count()}. "
-            "Lower --trainer.devices, or use --trainer.accelerator cpu."
+            f"--trainer.devices is {settings.devices}, and torch finds {torch.cuda.device_count()} "
+            "GPUs. Ask for fewer, or use --trainer.accelerator cpu."
         )
     wanted, started = settings.devices * settings.num_nodes, os.environ.get("WORLD_SIZE")
     if "TORCHELASTIC_RUN_ID" in os.environ and started != str(wanted):
@@ -52,7 +52,7 @@ def processes(settings: TrainerSettings) -> Fabric:
 
 
 def make_trainer(settings: TrainerSettings, **overrides: Any) -> Trainer:
-    arguments = asdict(settings) | {"accelerator": _accelerator(settings), "logger": False}
+    arguments: dict[str, Any] = {**asdict(settings), "accelerator": _accelerator(settings)}
     if _distributed(settings):
         arguments["strategy"] = DDPStrategy(
             find_unused_parameters=settings.strategy == "ddp_find_unused_parameters_true",
@@ -60,6 +60,7 @@ def make_trainer(settings: TrainerSettings, **overrides: Any) -> Trainer:
         )
     return Trainer(
         **(arguments | overrides),
+        logger=False,
         enable_checkpointing=False,
         enable_model_summary=False,
         num_sanity_val_steps=0,

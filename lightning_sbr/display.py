@@ -104,11 +104,9 @@ class ProgressBar(callbacks.ProgressBar):
         self._stop()
         if self.enabled:
             row = self.curves[-1]
-            scores = "".join(f"  {name} {row[name]:.2f}" for name in row if name.startswith("val/"))
-            note(
-                f"{self.stage} epoch {row['epoch']:2}  loss {row['loss']:.3f}{scores.replace('val/', '')}"
-                f"  {row['examples_per_s']:,.0f} examples/s"
-            )
+            scores = [f"{name[4:]} {row[name]:.2f}" for name in row if name.startswith("val/")]
+            epoch, loss = f"{self.stage} epoch {row['epoch']:2}", f"loss {row['loss']:.3f}"
+            note("  ".join([epoch, loss, *scores, f"{row['examples_per_s']:,.0f} examples/s"]))
 
     def _start(self, label: str, steps: float) -> None:
         self._stop()

@@ -69,7 +69,8 @@ class RankingMetrics(MetricCollection):
     def __init__(self, ks: Iterable[int] = (10, 20)) -> None:
         kinds = {"P": HitRate, "MRR": MeanReciprocalRank}
         self.ks = sorted(ks)
-        super().__init__(
-            {f"{name}@{k}": kind(k) for k in self.ks for name, kind in kinds.items()},
-            compute_groups=False,
-        )
+        metrics: dict[str, Metric | MetricCollection] = {
+            f"{name}@{k}": kind(k) for k in self.ks for name, kind in kinds.items()
+        }
+        super().__init__(metrics, compute_groups=False)
+        self.names = list(metrics)  # in the papers' order; the collection sorts its own keys

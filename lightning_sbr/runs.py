@@ -50,8 +50,8 @@ class Run:
         run.folder.mkdir(parents=True, exist_ok=True)
         if any(run.folder.iterdir()):
             raise UserError(f"{run.folder} is not empty. Choose a new or empty folder for --out.")
-        with run.config_file.open("x", encoding="utf-8") as file:  # fails for the second of a race
-            file.write(as_yaml(settings))
+        run.config_file.touch(exist_ok=False)  # fails for the second in a race
+        run.write_config(settings)
         return run
 
     @classmethod
@@ -70,6 +70,8 @@ class Run:
         except filelock.Timeout:
             raise UserError(f"{self.folder} is still being trained by another process.") from None
         try:
+            for scratch in self.folder.glob(".*.part"):  # left by a kill in mid-write
+                scratch.unlink()
             yield
         finally:
             if self.finished:
@@ -84,6 +86,10 @@ class Run:
     def results(self) -> dict[str, Any]:
         self._require(self.results_file)
         return self._checked(json.loads(self.results_file.read_bytes()), self.results_file)
+
+    def write_config(self, settings: Settings) -> None:
+        with atomic(self.config_file) as scratch:
+            scratch.write_text(as_yaml(settings), encoding="utf-8")
 
     def write_results(self, results: dict[str, Any]) -> None:
         with atomic(self.results_file) as scratch:

@@ -41,8 +41,8 @@ def tracking(settings: Settings, folder: Path, run_id: str) -> Iterator[Tracker]
         yield Tracker()
         return
     for stage in ("select", "refit"):
-        run.define_metric(f"{stage}/*", step_metric=f"{stage}/epoch")
-        run.define_metric(f"{stage}/step_loss", step_metric=f"{stage}/step")
+        run.define_metric(f"{stage}/*", step_metric=f"{stage}/epoch", step_sync=False)
+        run.define_metric(f"{stage}/step_loss", step_metric=f"{stage}/step", step_sync=False)
     exit_code = 1
     try:
         yield Tracker(run)
@@ -56,7 +56,7 @@ def _start(settings: Settings, folder: Path, run_id: str) -> "wandb.Run | None":
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # offline should mean offline
     import wandb  # noqa: PLC0415  (it takes a second, and may not be wanted)
 
-    def init(**mode: str) -> wandb.Run:
+    def init(**mode: Any) -> wandb.Run:
         options = wandb.Settings(
             **mode,
             init_timeout=START_SECONDS if "resume" in mode else 90,
@@ -91,6 +91,8 @@ def _start(settings: Settings, folder: Path, run_id: str) -> "wandb.Run | None":
             return run
     except Exception as error:
         note(f"W&B did not start online ({type(error).__name__}).")
+        with suppress(Exception):
+            wandb.teardown()  # or its service would keep trying, and hold on to the run's id
     try:
         run = init(mode="offline")
     except Exception as error:

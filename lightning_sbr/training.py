@@ -2,6 +2,7 @@
 
 import platform
 import shlex
+import signal
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -105,11 +106,13 @@ def _carry_out(
         data.check(fabric.world_size)
         build_model(settings, data.catalogue)
 
+        run: Run
         shared: Any = None
         if fabric.is_global_zero:
             run = resumed or Run.create(out, settings)
             stack.enter_context(run.locked())
             shared = run, Progress.of(run, data.split.fingerprint)
+            run.write_config(settings)  # a resumed run's data or devices may have moved
         fabric.launch()
         run, progress = fabric.broadcast(shared) if fabric.world_size > 1 else shared
 
@@ -118,15 +121,18 @@ def _carry_out(
             note(f"Training {settings.model['name']} on {settings.data['name']} in {run.folder}")
             tracker = stack.enter_context(tracking(settings, run.folder, progress.wandb_id))
         stages = _Stages(settings, data, run, progress, tracker)
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             model = stages.fit()
             if fabric.is_global_zero:
                 run.save_model(model, settings)
             tested = rank_test_set(model, data, settings.trainer) if settings.test else None
-        except (KeyboardInterrupt, SystemExit):  # Lightning turns Ctrl-C and SIGTERM into an exit
+        except (KeyboardInterrupt, SystemExit) as stop:  # Lightning exits on Ctrl-C and SIGTERM
             if fabric.is_global_zero:
                 note(f"Stopped. Go on with: sbr train --resume {shlex.quote(str(run.folder))}")
-            raise
+            # Lightning's own exit would report success after SIGTERM, and leave Ctrl-C ignored.
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise KeyboardInterrupt from stop
         if fabric.is_global_zero:
             stages.finish(model, tested)
         fabric.barrier()
@@ -162,7 +168,7 @@ class _Stages:
         if stopping.best_epoch:
             progress.selected_epoch = stopping.best_epoch
             scores = progress.curves[stopping.best_epoch - 1]
-            progress.validation = {name: scores[f"val/{name}"] for name in model.metrics}
+            progress.validation = {name: scores[f"val/{name}"] for name in model.metrics.names}
             progress.validation["examples"] = self.data.held_out[1].num_examples
         return model
 

@@ -2,10 +2,14 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
+from http.server import ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import torch
 
+from lightning_sbr.cli import main
 from lightning_sbr.data import Demo
 
 
@@ -28,6 +32,7 @@ def sandbox(tmp_path, monkeypatch):
         "WANDB_ERROR_REPORTING": "false",
         "OMP_NUM_THREADS": 1,
         "COLUMNS": 200,
+        "PYTHONPATH": Path(__file__).parent,  # for custom_models
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
@@ -74,3 +79,48 @@ def python():
         return done
 
     return run
+
+
+@pytest.fixture
+def quick():
+    """Options for a run of about a second."""
+    return {
+        "data": {"name": "demo", "sessions": 200, "items": 50},
+        "trainer.max_epochs": 2,
+        "trainer.accelerator": "cpu",
+        "wandb.mode": "disabled",
+    }
+
+
+@pytest.fixture
+def sbr(capsys):
+    """Run the command line in this process: (exit code, standard output, standard error)."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            main(list(map(str, arguments)))
+            code = 0
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def serve():
+    """Start an HTTP server on loopback for a handler class."""
+    servers = []
+
+    def start(handler):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

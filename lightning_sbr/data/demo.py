@@ -42,7 +42,7 @@ class Demo(SessionData):
 
         def item_in(category: np.ndarray) -> np.ndarray:
             place = ITEMS_PER_CATEGORY * random.random(category.shape) ** 2  # a few are popular
-            return (category * ITEMS_PER_CATEGORY + place.astype(np.int64)) % self.items
+            return np.asarray((category * ITEMS_PER_CATEGORY + place) % self.items, dtype=np.int64)
 
         links = item_in(np.stack([categories, categories], axis=1))  # [items, 2]
         lengths = 1 + random.geometric(1 / (self.mean_length - 1), self.sessions)

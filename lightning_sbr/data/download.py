@@ -55,7 +55,8 @@ def _from_folder(folder: Path, files: Mapping[str, Download]) -> dict[str, Path]
         if not path.is_file() or pooch.file_hash(str(path)) != file.sha256:
             cause = "has the wrong checksum" if path.is_file() else "is missing"
             raise UserError(
-                f"{path} {cause}. Unset SBR_MIRROR, or put these files in {folder}:\n{_listing(files)}"
+                f"{path} {cause}. Unset SBR_MIRROR, or put these files in {folder}:\n"
+                + _listing(files)
             )
     return {name: folder / name for name in files}
 

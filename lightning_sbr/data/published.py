@@ -16,7 +16,7 @@ CM_HGNN = f"{GITHUB}/yangbo1973/CM-HGNN/90aae141b57c493201d83ae32f0ddd22fb51471a
 
 
 class PublishedSplit(SessionData):
-    name: ClassVar[str]
+    name: str  # its folder in the cache and in a mirror
     files: ClassVar[dict[str, Download]]
 
     def load(self) -> Split:

@@ -18,9 +18,10 @@ MODELS: dict[str, type[Model]] = {"srmgnn": SRMGNN, "srgnn": SRGNN}
 
 def find_model(model: str | type[Model]) -> tuple[str, type[Model]]:
     """A model's name and class, from a built-in name, an import path or the class itself."""
-    if not isinstance(model, str):
+    if isinstance(model, type):
         names = {kind: name for name, kind in MODELS.items()}
         model = names.get(model, f"{model.__module__}.{model.__qualname__}")
+    model = str(model)
     if (name := model.lower().replace("-", "")) in MODELS:  # SR-GNN is srgnn
         return name, MODELS[name]
     module, _, attribute = model.replace(":", ".").rpartition(".")

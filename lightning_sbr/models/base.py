@@ -75,6 +75,7 @@ class Model(LightningModule, ABC):
         self._log_metrics("test")
 
     def _log_metrics(self, part: str) -> None:
-        scores = {f"{part}/{name}": value.float() for name, value in self.metrics.compute().items()}
+        values = self.metrics.compute()
+        scores = {f"{part}/{name}": values[name].float() for name in self.metrics.names}
         self.log_dict(scores, sync_dist=True, reduce_fx="max")  # all processes hold the same values
         self.metrics.reset()

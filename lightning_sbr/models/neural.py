@@ -36,7 +36,7 @@ class NeuralModel(Model):
         """[batch, dim] The vectors whose products with the item vectors are the scores."""
 
     def item_vectors(self) -> Tensor:
-        """[items, dim] Called once per training step and once per evaluation; read it as `table`."""
+        """[items, dim] Computed once per training step or evaluation. Read it as `table`."""
         return self.items.weight
 
     @property

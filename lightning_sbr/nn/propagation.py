@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from lightning_sbr.data.graph import SessionGraph
 from lightning_sbr.data.ragged import sum_by
+from lightning_sbr.settings import require
 
 
 def neighbour_mean(states: Tensor, senders: Tensor, receivers: Tensor, weights: Tensor) -> Tensor:
@@ -23,6 +24,7 @@ class GatedGNN(nn.Module):
 
     def __init__(self, dim: int, steps: int = 1, *, count_repeats: bool = False) -> None:
         super().__init__()
+        require(steps >= 1, "model.steps", "at least 1")
         self.steps, self.count_repeats = steps, count_repeats
         self.incoming = nn.Linear(dim, dim)
         self.outgoing = nn.Linear(dim, dim)
