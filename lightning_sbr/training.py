@@ -106,7 +106,6 @@ def _carry_out(
         data.check(fabric.world_size)
         build_model(settings, data.catalogue)
 
-        run: Run
         shared: Any = None
         if fabric.is_global_zero:
             run = resumed or Run.create(out, settings)
@@ -136,7 +135,7 @@ def _carry_out(
         if fabric.is_global_zero:
             stages.finish(model, tested)
         fabric.barrier()
-    return run
+    return Run(run.folder)
 
 
 @dataclass

@@ -53,7 +53,7 @@ class Split:
         digest = hashlib.sha256()
         for part in self.state().values():
             for name, value in part.items():
-                content = value.numpy() if torch.is_tensor(value) else str(value).encode()
+                content = value.numpy().data if torch.is_tensor(value) else str(value).encode()
                 digest.update(f"{name}:{len(content)}:".encode())
                 digest.update(content)
         return digest.hexdigest()[:16]

@@ -29,7 +29,7 @@ class PrefixGRU(nn.Module):
             w_input, w_state, *biases = self.gru.parameters()
             b_input, b_state = biases or w_input.new_zeros(2, len(w_input))
             inputs = F.linear(packed, w_input, b_input).to(w_state.dtype)
-            states = _Recurrence.apply(inputs, w_state, b_state, sizes.tolist())  # type: ignore[no-untyped-call]
+            states = _Recurrence.apply(inputs, w_state, b_state, sizes.tolist())
         else:
             states = self.gru(PackedSequence(packed, sizes.cpu()))[0].data
         return states.index_select(0, slots)

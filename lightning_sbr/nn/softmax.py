@@ -48,7 +48,7 @@ class CrossEntropy(nn.Module):
         # Autograd follows only tensors that are arguments of their own.
         values = None if bonus is None else bonus.values
         with torch.autocast(table.device.type, enabled=False):
-            loss: Tensor = _Fused.apply(  # type: ignore[no-untyped-call]
+            loss: Tensor = _Fused.apply(
                 vectors, table, bias, values, bonus, targets, self.label_smoothing, self._scratch
             )
         return loss

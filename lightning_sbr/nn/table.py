@@ -28,7 +28,7 @@ class ItemTable(nn.Module):
 
         Autograd alone would fill and add a second whole table per look-up, a tenth of a step.
         """
-        whole, self._for_lookups = _Fork.apply(self.weight)  # type: ignore[no-untyped-call]
+        whole, self._for_lookups = _Fork.apply(self.weight)
         try:
             yield whole
         finally:
