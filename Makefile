@@ -1,12 +1,5 @@
 # `make help` lists the targets. Each one first builds .venv, if it is missing or stale.
 
-MODEL ?=
-DATA ?=
-RECIPE ?=
-SEED ?=
-DEVICES ?=
-RUN ?=
-ARGS ?=
 PYTHON ?= python3
 
 BIN := .venv/bin

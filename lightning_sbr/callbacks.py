@@ -10,16 +10,17 @@ from torch import Tensor
 
 
 class StepDecay(Callback):
-    """Multiply the learning rate by `factor` after every `every` epochs.
+    """Multiply the learning rate by `factor` after every `every` epochs; by a list's in turn.
 
     The rate depends on the epoch alone, so a refit or a resumed run replays it exactly.
     """
 
-    def __init__(self, factor: float = 0.1, every: int = 3) -> None:
+    def __init__(self, factor: float | list[float] = 0.1, every: int = 3) -> None:
         self.factor, self.every = factor, every
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        scale = self.factor ** (trainer.current_epoch // self.every)
+        falls, factor = trainer.current_epoch // self.every, self.factor
+        scale = math.prod(factor[:falls]) if isinstance(factor, list) else factor**falls
         for optimizer in trainer.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * scale
@@ -50,6 +51,8 @@ class EarlyStopping(Callback):
         trainer.should_stop = self.stopped
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if (trainer.current_epoch + 1) % (trainer.check_val_every_n_epoch or 1):
+            return
         epoch, score = trainer.current_epoch + 1, float(trainer.callback_metrics[self.monitor])
         if score > self.best_score + self.min_gain:
             self.best_epoch, self.best_score = epoch, score

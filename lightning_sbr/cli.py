@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     options, rest = parser.parse_known_args(argv)
     options.settings = rest
-    if rest and options.command is not _train:
+    if rest and options.command not in (_train, _data, _check):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         options.command(options)
@@ -34,6 +34,7 @@ def _train(options: argparse.Namespace) -> None:
     from lightning_sbr.training import resume, train
 
     chosen = {"model": options.model, "data": options.data, "recipe": options.recipe}
+    chosen |= {"ks": options.ks} if options.ks else {}
     if options.help:
         options.parser.print_help()
         resolve(combine(options.config, chosen), ["--help"])
@@ -49,15 +50,28 @@ def _train(options: argparse.Namespace) -> None:
 
 def _data(options: argparse.Namespace) -> None:
     """Prepare a data set and show its counts."""
+    from lightning_sbr.config import resolve
     from lightning_sbr.data import open_data
-    from lightning_sbr.display import show_table
+    from lightning_sbr.display import show_data
 
-    summary = open_data(options.data).split.summary()
+    data = open_data(**resolve({"data": options.data}, options.settings).data)
     if options.json:
-        print(json.dumps(summary, indent=2))
+        steps = [step._asdict() for step in data.split.steps]
+        more = {"published": data.published_counts, "steps": steps}
+        print(json.dumps(data.split.summary() | more, indent=2))
     else:
-        rows = ((name.replace("_", " "), value) for name, value in summary.items())
-        show_table([options.data, ""], rows)
+        show_data(options.data, data)
+
+
+def _check(options: argparse.Namespace) -> None:
+    """Check that a model, such as your own, does what every model must."""
+    from lightning_sbr.contract import check
+
+    passed = True
+    for title, failure in check(options.model, options.settings):
+        print(f"FAIL  {title}: {failure}" if failure else f"ok    {title}", flush=True)
+        passed &= not failure
+    sys.exit(0 if passed else 1)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -109,15 +123,17 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--resume", metavar="RUN", help="go on with an interrupted run")
 
     data = add(_data)
-    data.add_argument("data", help=DATA_HELP)
+    data.add_argument("data", help=f"{DATA_HELP}; options such as --data.folder DIR may follow")
 
     evaluate = add(_evaluate)
     evaluate.add_argument("run", help="the run folder")
     evaluate.add_argument("--data", help="another split of the same items (default: the run's own)")
     evaluate.add_argument("--model", help="module.Class, to allow the import of your own model")
-    evaluate.add_argument("--ks", type=int, nargs="+", metavar="K", help="the K of P@K and MRR@K")
 
+    for sub in (train, evaluate):
+        sub.add_argument("--ks", type=int, nargs="+", metavar="K", help="the K of P@K and MRR@K")
     for sub in (data, evaluate):
         sub.add_argument("--json", action="store_true", help="print JSON instead of a table")
     add(_models)
+    add(_check).add_argument("model", help="a name or module.Class; `--model.dim 8` may follow")
     return parser

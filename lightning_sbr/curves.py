@@ -46,7 +46,8 @@ class Curves(Callback):
         if not all(weights.isfinite().all() for weights in pl_module.parameters()):
             raise self._diverged(trainer, "weights")
         metrics = trainer.callback_metrics
-        measures = {
+        row = {
+            "stage": self.stage,
             "epoch": trainer.current_epoch + 1,
             "lr": trainer.optimizers[0].param_groups[0]["lr"],
             "loss": self.loss_sum / self.examples,
@@ -55,22 +56,20 @@ class Curves(Callback):
             "examples_per_s": self.examples / self.seconds,
             **{name: round(float(value), 4) for name, value in metrics.items()},
         }
-        self.rows.append({"stage": self.stage, **measures})
-        self._report(measures)
+        self.rows.append(row)
+        self.report(row)
 
     def _read_loss(self, trainer: Trainer) -> None:
         total = float(trainer.strategy.reduce(self.unread_loss, reduce_op="mean"))
         if not math.isfinite(total):
             raise self._diverged(trainer, "loss")
-        self._report({"step": trainer.global_step, "step_loss": total / self.unread_examples})
+        mean = total / self.unread_examples
+        self.report({"stage": self.stage, "step": trainer.global_step, "step_loss": mean})
         self.examples += self.unread_examples
         self.loss_sum += total
         self.unread_examples = 0
         self.unread_loss.zero_()
         self.seconds = time.perf_counter() - self.started  # training alone, without validation
-
-    def _report(self, measures: Row) -> None:
-        self.report({f"{self.stage}/{name}": value for name, value in measures.items()})
 
     def _diverged(self, trainer: Trainer, what: str) -> UserError:
         return UserError(

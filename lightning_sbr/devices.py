@@ -4,54 +4,63 @@ import logging
 import os
 import platform
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import torch
-from lightning import Fabric, Trainer
+from lightning import Callback, Fabric, Trainer
+from lightning.fabric.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from lightning.pytorch.strategies import DDPStrategy
 
 from lightning_sbr.errors import UserError
+from lightning_sbr.interrupts import StopOnSigterm
+from lightning_sbr.nn.softmax import fastest_dtype
 from lightning_sbr.settings import TrainerSettings
 
 # Lightning's advice about things that are as they are on purpose.
 NEEDLESS_WARNINGS = (
     ".*is deprecated, use `isinstance\\(treespec",
     "Total length of `list` across ranks is zero",  # refitting has no validation
+    ".*`broadcast_buffers` is deprecated",  # torch 2.11 lacks its successor
     ".*GPU available but not used",
     ".*`srun` command is available",
 )
 
 
-def processes(settings: TrainerSettings) -> Fabric:
+@contextmanager
+def processes(settings: TrainerSettings) -> Iterator[Fabric]:
     """The run's processes, to `launch` and to talk between. The trainers then join them."""
-    accelerator = _accelerator(settings)
-    if accelerator == "cuda" and settings.devices > torch.cuda.device_count():
+    gpus = torch.cuda.device_count()
+    if _accelerator(settings) == "cuda" and settings.devices > gpus:
         raise UserError(
-            f"--trainer.devices is {settings.devices}, and torch finds {torch.cuda.device_count()} "
-            "GPUs. Ask for fewer, or use --trainer.accelerator cpu."
+            f"--trainer.devices is {settings.devices}, and torch finds {gpus} GPUs. Ask for fewer, "
+            "or use --trainer.accelerator cpu."
         )
-    wanted, started = settings.devices * settings.num_nodes, os.environ.get("WORLD_SIZE")
-    if "TORCHELASTIC_RUN_ID" in os.environ and started != str(wanted):
-        raise UserError(
-            f"torchrun started {started} processes, and the settings ask for {wanted}. Make "
-            "--trainer.devices and --trainer.num_nodes match --nproc-per-node and --nnodes."
-        )
-    if settings.num_nodes > 1 and not {"MASTER_ADDR", "SLURM_NTASKS"} & os.environ.keys():
-        raise UserError(
-            "Several nodes need a launcher: start the command through torchrun or srun."
-        )
-    return Fabric(
-        accelerator=accelerator,
+    fabric = Fabric(
+        accelerator=_accelerator(settings),
         devices=settings.devices,
         num_nodes=settings.num_nodes,
         strategy="ddp" if _distributed(settings) else "auto",
+        plugins=_cluster(settings),
     )
+    try:
+        yield fabric
+    except BaseException:
+        for child in getattr(fabric.strategy.launcher, "procs", []):
+            child.kill()  # it would wait for this one, and has nothing to save
+        raise
 
 
-def make_trainer(settings: TrainerSettings, **overrides: Any) -> Trainer:
+def make_trainer(
+    settings: TrainerSettings, callbacks: Sequence[Callback] = (), **overrides: Any
+) -> Trainer:
     arguments: dict[str, Any] = {**asdict(settings), "accelerator": _accelerator(settings)}
     if _distributed(settings):
         arguments["strategy"] = DDPStrategy(
@@ -60,6 +69,9 @@ def make_trainer(settings: TrainerSettings, **overrides: Any) -> Trainer:
         )
     return Trainer(
         **(arguments | overrides),
+        callbacks=[StopOnSigterm(), *callbacks],
+        plugins=_cluster(settings),
+        default_root_dir=os.devnull,  # under SLURM it would load any hpc_ckpt_* lying there
         logger=False,
         enable_checkpointing=False,
         enable_model_summary=False,
@@ -69,9 +81,11 @@ def make_trainer(settings: TrainerSettings, **overrides: Any) -> Trainer:
 
 
 def describe_hardware(settings: TrainerSettings) -> dict[str, Any]:
+    dtype = fastest_dtype(torch.device(_accelerator(settings)))  # what `--loss.precision auto` is
     on_gpu = _accelerator(settings) == "cuda"
     return {
         "device": torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU",
+        "fastest_products": str(dtype).removeprefix("torch."),
         "processes": settings.devices * settings.num_nodes,
         "threads": torch.get_num_threads(),
         "system": platform.system(),
@@ -93,6 +107,38 @@ def quiet_lightning() -> Iterator[None]:
         finally:
             for logger, level in zip(loggers, levels, strict=True):
                 logger.setLevel(level)
+
+
+def _cluster(settings: TrainerSettings) -> ClusterEnvironment:
+    """Who starts the processes: torchrun, srun, or else the first of them."""
+    wanted = settings.devices * settings.num_nodes
+    # A SLURM job's own shell has its variables too, though it is one process.
+    several_tasks = SLURMEnvironment.detect() and int(os.environ["SLURM_NTASKS"]) > 1
+    cluster: ClusterEnvironment
+    if TorchElasticEnvironment.detect():
+        cluster = TorchElasticEnvironment()
+    elif several_tasks and (wanted > 1 or "SLURM_STEP_NUM_TASKS" in os.environ):
+        if "SLURM_NTASKS_PER_NODE" not in os.environ:
+            raise UserError(
+                "Give SLURM --ntasks-per-node, equal to --trainer.devices, not --ntasks."
+            )
+        cluster = SLURMEnvironment(auto_requeue=False)
+    elif settings.num_nodes > 1 and "NODE_RANK" not in os.environ:
+        raise UserError("Several nodes need a launcher: start the command by torchrun or srun.")
+    else:
+        return LightningEnvironment()
+    try:
+        cluster.validate_settings(settings.devices, settings.num_nodes)
+        fits = cluster.world_size() == wanted
+    except ValueError:
+        fits = False
+    if not fits:
+        raise UserError(
+            f"The launcher started {cluster.world_size()} processes, and the settings ask for "
+            f"{settings.devices} on each of {settings.num_nodes} node(s). Make --trainer.devices "
+            "and --trainer.num_nodes match the launch."
+        )
+    return cluster
 
 
 def _accelerator(settings: TrainerSettings) -> str:

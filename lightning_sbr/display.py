@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lightning_sbr.curves import Row
+from lightning_sbr.data import SessionData
 from lightning_sbr.data.batches import Batch
 
 
@@ -32,6 +33,17 @@ def show_table(
     for row in rows:
         table.add_row(*(Text(_spell(cell)) for cell in row))
     Console().print(table)
+
+
+def show_data(name: str, data: SessionData) -> None:
+    """What each step dropped, then the counts beside the papers'."""
+    if data.split.steps:
+        show_table(["dropped", "clicks", "sessions"], data.split.steps)
+    counts, published = data.split.summary(), data.published_counts
+    rows = ((key.replace("_", " "), value, published.get(key, "")) for key, value in counts.items())
+    show_table([name, "", "published" if published else ""], rows)
+    if any(counts[key] != value for key, value in published.items()):
+        note("The counts differ from the published ones, so scores cannot be compared with theirs.")
 
 
 def show_scores(title: str, parts: Mapping[str, Mapping[str, Any]]) -> None:

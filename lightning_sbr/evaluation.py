@@ -9,12 +9,13 @@ import polars as pl
 import torch
 from lightning import Callback, LightningModule, Trainer
 
-from lightning_sbr.config import combine, flatten, resolve
+from lightning_sbr.config import read_config, resolve
 from lightning_sbr.data import SessionData, open_data
 from lightning_sbr.data.batches import Batch
 from lightning_sbr.devices import make_trainer, quiet_lightning
 from lightning_sbr.display import ProgressBar
 from lightning_sbr.errors import UserError
+from lightning_sbr.interrupts import interruptible
 from lightning_sbr.metrics import RankingMetrics
 from lightning_sbr.models import Model
 from lightning_sbr.runs import Run
@@ -44,20 +45,26 @@ def evaluate(
     """
     saved = Run.open(run)
     loaded = saved.load_model(model)
-    stored = combine(saved.config_file, {})
-    options = {"model": type(loaded), "ks": ks or stored["ks"]}
+    stored = read_config(saved.config_file)
     own_data = {key: value for key, value in stored.items() if key.startswith("data.")}
-    settings = resolve(flatten(options) | (own_data if data is None else {"data": data}))
+    settings = resolve({"ks": ks or stored["ks"], **(own_data if data is None else {"data": data})})
     module = open_data(**settings.data)
+    same_data = module.split.fingerprint == saved.results["fingerprint"]
+    if data is None and not same_data:
+        raise UserError(
+            f"{settings.data['name']} has changed since {saved.folder} was trained. To score the "
+            "run on it all the same, name it with --data."
+        )
     if list(module.catalogue.ids) != list(loaded.catalogue.ids):
         raise UserError(
             f"{settings.data['name']} does not have the items that {saved.folder} was trained on. "
             "Point --data to a split with the same catalogue."
         )
-    # Category numbers mean what they meant in training, whatever this data calls them.
-    module.split = replace(module.split, test=loaded.catalogue.categorise(module.split.test))
+    if not same_data:
+        # Category numbers mean what they meant in training, whatever this data calls them.
+        module.split = replace(module.split, test=loaded.catalogue.categorise(module.split.test))
     loaded.metrics = RankingMetrics(settings.ks)
-    with quiet_lightning():
+    with quiet_lightning(), interruptible():
         return rank_test_set(loaded, module, TrainerSettings()).scores
 
 

@@ -67,4 +67,5 @@ class SaveProgress(Callback):
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
+        checkpoint.pop("hyper_parameters", None)  # config.yaml has them, as plain values
         checkpoint.update(self.progress.state())

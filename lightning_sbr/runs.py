@@ -11,11 +11,11 @@ from typing import Any, Self
 import filelock
 import polars as pl
 
-from lightning_sbr.config import as_yaml
+from lightning_sbr.config import as_yaml, make_model
 from lightning_sbr.data import Catalogue
 from lightning_sbr.errors import UserError
 from lightning_sbr.files import atomic, load_tensors, save_tensors
-from lightning_sbr.models import MODELS, Model, find_model
+from lightning_sbr.models import MODELS, Model
 from lightning_sbr.settings import Settings
 
 FORMAT = 1  # of all files in the folder; results.json and both checkpoints carry it
@@ -70,6 +70,8 @@ class Run:
         except filelock.Timeout:
             raise UserError(f"{self.folder} is still being trained by another process.") from None
         try:
+            if self.finished:
+                raise UserError(f"{self.folder} has just been finished by another process.")
             for scratch in self.folder.glob(".*.part"):  # left by a kill in mid-write
                 scratch.unlink()
             yield
@@ -123,19 +125,19 @@ class Run:
         """
         self._require(self.model_file)
         content = self.load_checkpoint(self.model_file)
-        arguments = dict(content["model"])
-        name = arguments.pop("name")
+        name = content["model"]["name"]
         if model is None and name not in MODELS and name.rpartition(".")[0] not in sys.modules:
             raise UserError(
                 f"This run's model, {name}, is not built in. If you trust that code, allow its "
                 f"import with --model {name}."
             )
-        _, kind = find_model(model or name)
+        catalogue = Catalogue.from_state(content["catalogue"])
+        loaded = make_model(content["model"] | {"name": model or name}, catalogue)
         try:
-            loaded = kind(Catalogue.from_state(content["catalogue"]), **arguments)
             loaded.load_state_dict(content["state_dict"])
-        except (TypeError, RuntimeError, AttributeError) as error:
-            raise UserError(f"{self.model_file} does not fit {kind.__name__}: {error}") from error
+        except (RuntimeError, AttributeError) as error:
+            kind = type(loaded).__name__
+            raise UserError(f"{self.model_file} does not fit {kind}: {error}") from error
         return loaded.eval()
 
     def load_checkpoint(self, path: Path) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """Weights & Biases: one W&B run per run, which never prompts, waits for long or ends the run."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lightning_sbr.curves import Row
 from lightning_sbr.display import note
+from lightning_sbr.progress import Progress
 from lightning_sbr.settings import Settings
 
 if TYPE_CHECKING:
@@ -22,7 +25,9 @@ class Tracker:
     def __init__(self, run: "wandb.Run | None" = None) -> None:
         self.run = run
 
-    def log(self, values: dict[str, Any]) -> None:
+    def log(self, row: Row) -> None:
+        """Each stage has curves of its own."""
+        values = {f"{row['stage']}/{name}": value for name, value in row.items() if name != "stage"}
         if self.run is not None:
             with suppress(Exception):
                 self.run.log(values)
@@ -34,18 +39,21 @@ class Tracker:
 
 
 @contextmanager
-def tracking(settings: Settings, folder: Path, run_id: str) -> Iterator[Tracker]:
-    """One tracker for all stages. With the same `run_id`, a resumed run continues its W&B run."""
-    run = None if settings.wandb.mode == "disabled" else _start(settings, folder, run_id)
+def tracking(settings: Settings, folder: Path, progress: Progress) -> Iterator[Tracker]:
+    """One tracker for all stages. A resumed run continues its W&B run."""
+    run = None if settings.wandb.mode == "disabled" else _start(settings, folder, progress.wandb_id)
     if run is None:
         yield Tracker()
         return
     for stage in ("select", "refit"):
         run.define_metric(f"{stage}/*", step_metric=f"{stage}/epoch", step_sync=False)
         run.define_metric(f"{stage}/step_loss", step_metric=f"{stage}/step", step_sync=False)
-    exit_code = 1
+    tracker, exit_code = Tracker(run), 1
+    if not run.resumed:  # offline files cannot be appended to, so each tells the whole story
+        for row in progress.curves:
+            tracker.log(row)
     try:
-        yield Tracker(run)
+        yield tracker
         exit_code = 0
     finally:
         with suppress(Exception):
@@ -98,5 +106,7 @@ def _start(settings: Settings, folder: Path, run_id: str) -> "wandb.Run | None":
     except Exception as error:
         note(f"W&B did not start ({error}). The curves are in metrics.csv.")
         return None
-    note("W&B is offline. To upload this run later: wandb sync <run folder>/wandb/offline-run-*")
+    note(
+        f"W&B is offline. To upload this run later: wandb sync {shlex.quote(run.settings.sync_dir)}"
+    )
     return run

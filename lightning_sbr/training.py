@@ -1,9 +1,9 @@
 """The protocol: select the epoch on validation, refit on all training sessions, test once."""
 
+import math
 import platform
 import shlex
-import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -14,15 +14,16 @@ from lightning import Callback, seed_everything
 
 from lightning_sbr import __version__
 from lightning_sbr.callbacks import EarlyStopping, SeedEpochs, StepDecay
-from lightning_sbr.config import combine, flatten, resolve
+from lightning_sbr.config import combine, flatten, make_model, read_config, resolve
 from lightning_sbr.curves import Curves
 from lightning_sbr.data import Catalogue, SessionData, open_data
 from lightning_sbr.devices import describe_hardware, make_trainer, processes, quiet_lightning
 from lightning_sbr.display import ProgressBar, note, show_results
 from lightning_sbr.errors import UserError
 from lightning_sbr.evaluation import Evaluation, rank_test_set
+from lightning_sbr.interrupts import interruptible
 from lightning_sbr.metrics import RankingMetrics
-from lightning_sbr.models import Model, NeuralModel, find_model
+from lightning_sbr.models import Model, NeuralModel
 from lightning_sbr.progress import Progress, SaveProgress
 from lightning_sbr.runs import Run
 from lightning_sbr.settings import Settings
@@ -31,6 +32,7 @@ from lightning_sbr.tracking import Tracker, tracking
 # The settings that say where a run happens rather than what it is.
 MAY_CHANGE_ON_RESUME = (
     "data.name",
+    "data.folder",
     "wandb.",
     "trainer.accelerator",
     "trainer.devices",
@@ -72,7 +74,7 @@ def resume(run: str | PathLike[str], *, arguments: Sequence[str] = (), **options
         show_results(opened.results, opened.folder)
         return opened
     settings = resolve(combine(opened.config_file, options), arguments)
-    stored = combine(opened.config_file, {})
+    stored = read_config(opened.config_file)
     for name, value in flatten(asdict(settings)).items():
         if value != stored.get(name, value) and not name.startswith(MAY_CHANGE_ON_RESUME):
             raise UserError(
@@ -85,9 +87,7 @@ def resume(run: str | PathLike[str], *, arguments: Sequence[str] = (), **options
 def build_model(settings: Settings, catalogue: Catalogue) -> Model:
     """An untrained model, the same for the same seed."""
     seed_everything(settings.seed, verbose=False)
-    arguments = dict(settings.model)
-    _, kind = find_model(arguments.pop("name"))
-    model = kind(catalogue, **arguments)
+    model = make_model(settings.model, catalogue)
     model.metrics = RankingMetrics(settings.ks)
     if isinstance(model, NeuralModel):
         model.learn_with(settings.optimizer, settings.loss)
@@ -100,7 +100,7 @@ def _carry_out(
     """Every process runs this. Only the first touches the folder, W&B and the terminal."""
     with quiet_lightning(), ExitStack() as stack:
         # Whatever can be refused is refused here, before there is a folder or a second process.
-        fabric = processes(settings.trainer)
+        fabric = stack.enter_context(processes(settings.trainer))
         data = open_data(**settings.data, batch_size=settings.batch_size, seed=settings.seed)
         data.validate = settings.select
         data.check(fabric.world_size)
@@ -118,20 +118,18 @@ def _carry_out(
         tracker = Tracker()
         if fabric.is_global_zero:
             note(f"Training {settings.model['name']} on {settings.data['name']} in {run.folder}")
-            tracker = stack.enter_context(tracking(settings, run.folder, progress.wandb_id))
+            tracker = stack.enter_context(tracking(settings, run.folder, progress))
         stages = _Stages(settings, data, run, progress, tracker)
-        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
-            model = stages.fit()
-            if fabric.is_global_zero:
-                run.save_model(model, settings)
-            tested = rank_test_set(model, data, settings.trainer) if settings.test else None
-        except (KeyboardInterrupt, SystemExit) as stop:  # Lightning exits on Ctrl-C and SIGTERM
+            with interruptible():
+                model = stages.fit()
+                if fabric.is_global_zero:
+                    run.save_model(model, settings)
+                tested = rank_test_set(model, data, settings.trainer) if settings.test else None
+        except KeyboardInterrupt:
             if fabric.is_global_zero:
                 note(f"Stopped. Go on with: sbr train --resume {shlex.quote(str(run.folder))}")
-            # Lightning's own exit would report success after SIGTERM, and leave Ctrl-C ignored.
-            signal.signal(signal.SIGINT, on_interrupt)
-            raise KeyboardInterrupt from stop
+            raise
         if fabric.is_global_zero:
             stages.finish(model, tested)
         fabric.barrier()
@@ -166,9 +164,14 @@ class _Stages:
         model = self._fit_stage("select", settings.trainer.max_epochs, stopping)
         if stopping.best_epoch:
             progress.selected_epoch = stopping.best_epoch
-            scores = progress.curves[stopping.best_epoch - 1]
-            progress.validation = {name: scores[f"val/{name}"] for name in model.metrics.names}
-            progress.validation["examples"] = self.data.held_out[1].num_examples
+            scores: Mapping[str, Any] = progress.curves[stopping.best_epoch - 1]
+        else:  # it has no epochs to choose from
+            trainer = make_trainer(settings.trainer, enable_progress_bar=False)
+            (scores,) = trainer.validate(model, datamodule=self.data, verbose=False)
+        progress.validation = {
+            name: round(scores[f"val/{name}"], 4) for name in model.metrics.names
+        }
+        progress.validation["examples"] = self.data.held_out[1].num_examples
         return model
 
     def _fit_stage(self, stage: str, epochs: int, *extra: Callback) -> Model:
@@ -176,7 +179,7 @@ class _Stages:
         self.data.validate = stage == "select"
         model = build_model(settings, self.data.catalogue)
         if not isinstance(model, NeuralModel):
-            model.fit_tables(self.data.train_sessions)
+            model.prepare(self.data.train_sessions)
             return model
         callbacks = [
             SeedEpochs(settings.seed),
@@ -190,7 +193,12 @@ class _Stages:
             ),
             SaveProgress(self.run, progress, stage),
         ]
-        trainer = make_trainer(settings.trainer, max_epochs=epochs, callbacks=callbacks)
+        steps = settings.trainer.limit_train_batches
+        if isinstance(steps, float):  # Lightning refuses a share that comes to less than a step
+            steps = math.ceil(steps * len(self.data.train_dataloader()))
+        trainer = make_trainer(
+            settings.trainer, callbacks, max_epochs=epochs, limit_train_batches=steps
+        )
         last = self.run.last_file.resolve() if progress.stage == stage else None
         trainer.fit(model, datamodule=self.data, ckpt_path=last, weights_only=True)
         return model

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from enum import Enum
 
 import torch
 import torch.nn.functional as F
@@ -42,6 +43,23 @@ class Counting(NeuralModel):
         return super().logits(prefixes)._replace(bias=self.counts.log1p())
 
 
+class Pool(Enum):
+    SUM = "sum"
+    MEAN = "mean"
+
+
+class Typed(SRGNN):
+    """Has a required argument, some that YAML has no type for, and a weight that SRGNN lacks."""
+
+    def __init__(self, catalogue, dim: int, sizes: tuple[int, ...] = (1, 2), pool: Pool = Pool.SUM):
+        super().__init__(catalogue, dim)
+        self.sizes, self.pool = sizes, pool
+        self.scale = nn.Parameter(torch.ones(()))
+
+    def encode(self, prefixes):
+        return self.scale * super().encode(prefixes)
+
+
 class Dropping(SRGNN):
     """Has dropout, and sends itself a signal where INTERRUPT says: `SIGKILL select 2`."""
 
@@ -51,7 +69,7 @@ class Dropping(SRGNN):
     def on_train_batch_start(self, batch, batch_idx):
         name, *where = os.environ.get("INTERRUPT", "never").split()
         stage = "select" if self.trainer.datamodule.validate else "refit"
-        if where == [stage, str(self.current_epoch)] and batch_idx == 1:
+        if where == [stage, str(self.current_epoch)] and batch_idx == 1 and not self.global_rank:
             os.kill(os.getpid(), signal.Signals[name])
 
 

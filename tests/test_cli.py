@@ -1,10 +1,9 @@
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
 import yaml
 
-from lightning_sbr.config import resolve
+from lightning_sbr.config import recipes_of, resolve
 from lightning_sbr.data import DATA_SETS
 from lightning_sbr.models import MODELS
 
@@ -48,7 +47,7 @@ def test_a_terminal_gets_bars_with_the_rate_and_the_time_left(sbr, monkeypatch):
         ("--model.dim 0", "--model.dim must be at least 1"),
         ("--model.steps 0", "--model.steps must be at least 1"),
         ("--optimizer.lr nan", "optimizer.lr"),
-        ("--ks [0]", "--ks must be"),
+        ("--ks 20 0", "--ks must be"),
         ("--monitor P@5", "one of P@10"),
         ("--loss.precision half", "precision"),
         ("--trainer.accelerator cuda --trainer.devices 99", "torch finds"),
@@ -71,6 +70,9 @@ def test_bad_input_gets_a_short_message_and_leaves_nothing(sbr, arguments, messa
     [
         ("sead: 1", "Did you mean --seed?"),
         ("seed: [", "not valid YAML"),
+        ("seed:", "--seed must be given a value"),
+        ("test:", "--test must be given a value"),
+        ("model: {dim: null}", "--model.dim must be given a value"),
         ("- 1", "must hold settings"),
         ("model: 5", "no model"),
         ("seed: !!python/object/apply:os.mkdir [trap]", "not valid YAML"),
@@ -106,10 +108,9 @@ def test_options_beat_the_recipe_which_beats_the_defaults():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_recipe_parses(model):
-    recipes = yaml.safe_load((files("lightning_sbr") / "recipes" / f"{model}.yaml").read_text())
-    for recipe, variants in recipes.items():
+    for recipe, variants in recipes_of(model).items():
         assert variants.keys() <= {"default", *DATA_SETS}
-        for data in DATA_SETS:
+        for data in {"demo", *variants} - {"default"}:
             assert resolve({"model": model, "data": data, "recipe": recipe}).recipe == recipe
 
 

@@ -12,7 +12,7 @@ import pytest
 import torch
 from wandb_files import logged
 
-from lightning_sbr import Run, train
+from lightning_sbr import Run, UserError, train
 
 SCRIPT = """
 import json, os, sys
@@ -85,10 +85,10 @@ def test_case_4_three_seeds_on_two_processes_are_three_wandb_runs_and_one_resume
     shared = quick | {"model": "custom_models.Dropping", "trainer.devices": 2, "wandb.mode": "auto"}
     killed = launch(
         *(shared | {"seed": seed} for seed in range(3)),
-        shared | {"out": "cut", "interrupt": "SIGINT select 1"},
+        shared | {"out": "cut", "interrupt": "SIGTERM select 1"},
         check=False,
     )
-    assert killed.returncode
+    assert "Go on with: sbr train --resume cut" in killed.stderr  # only the first was signalled
     folders = sorted(Path("runs").iterdir())
     assert (
         len(folders) == len(list(Path("runs").rglob("*.wandb"))) == len(logged("runs")["ids"]) == 3
@@ -137,3 +137,20 @@ def test_two_nodes(options, launcher):
     (folder,) = Path("runs").iterdir()
     assert Run(folder).results["hardware"]["processes"] == 2
     assert_close_to_one_process(folder, options)
+
+
+def test_a_slurm_shell_is_one_process_and_ignores_stray_checkpoints(options, monkeypatch):
+    expected = train(**options).results["test"]
+    Path("hpc_ckpt_1.ckpt").write_text("Lightning would resume from this")
+    for name, value in {
+        "NTASKS": 4,
+        "NTASKS_PER_NODE": 4,
+        "PROCID": 0,
+        "LOCALID": 0,
+        "JOB_NAME": "sbr",
+    }.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    assert train(**options).results["test"] == expected
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")  # as under srun
+    with pytest.raises(UserError, match="started 4 processes"):
+        train(**options)

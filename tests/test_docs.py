@@ -39,7 +39,19 @@ def test_a_plain_trainer():
     assert names["trainer"].callback_metrics["test/P@20"] > 20  # chance is 4
 
 
+def test_the_readme(capsys):
+    code = blocks("README.md", "python")[0]
+    exec(code.replace("seed=1", "seed=1, wandb={'mode': 'disabled'}"), {})
+    assert float(capsys.readouterr().out.split()[-1]) > 40  # chance is 4
+
+
 def test_links_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+        links = re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)", page.read_text(encoding="utf-8"))
+        for target, anchor in links:
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+            if anchor:
+                titles = re.findall("^#+ (.*)", (page.parent / target).read_text("utf-8"), re.M)
+                assert anchor in [
+                    re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles
+                ]

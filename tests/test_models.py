@@ -1,4 +1,4 @@
-"""What every model must do."""
+"""What the base classes give to models. test_contract.py has what each model must do."""
 
 import pytest
 import torch
@@ -10,48 +10,52 @@ from lightning_sbr import UserError
 from lightning_sbr.callbacks import EarlyStopping, StepDecay
 from lightning_sbr.data import Catalogue, Demo
 from lightning_sbr.data.batches import Batches
-from lightning_sbr.models import MODELS, SRGNN, SRMGNN
+from lightning_sbr.models import MODELS, SRGNN, SRMGNN, NeuralModel
 from lightning_sbr.settings import LossSettings, OptimizerSettings
 
+NEURAL = [kind for kind in MODELS.values() if issubclass(kind, NeuralModel)]
 every_model = pytest.mark.parametrize("kind", [*MODELS.values(), Counting])
-QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+every_network = pytest.mark.parametrize("kind", [*NEURAL, Counting])
+QUIET = {
+    "accelerator": "cpu",
+    "enable_checkpointing": False,
+    "logger": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
+
+
+def small(kind, catalogue):
+    return kind(catalogue, **({"dim": 16} if issubclass(kind, NeuralModel) else {}))
 
 
 def fitted(kind, split):
-    model = kind(split.catalogue, dim=16)
-    model.fit_tables(split.train)
-    model.learn_with(OptimizerSettings(weight_decay=0), LossSettings(precision="float32"))
-    return model
+    model = small(kind, split.catalogue)
+    model.prepare(split.train)
+    if isinstance(model, NeuralModel):
+        model.learn_with(OptimizerSettings(weight_decay=0), LossSettings(precision="float32"))
+    return model.eval()
 
 
-@every_model
-def test_case_6_scores_do_not_depend_on_batch_companions(kind, demo):
-    model = fitted(kind, demo).eval()
-    alone = model.score(demo.catalogue.prefixes([[3]]))[0]
-    for companion in ([3, 7], list(range(50)), [3] * 500):
-        scores = model.score(demo.catalogue.prefixes([companion, [3], companion]))
-        assert scores.isfinite().all()
-        torch.testing.assert_close(scores[1], alone)
-
-
-@every_model
+@every_network
 def test_case_9_one_step_moves_every_parameter(kind, demo):
     model = fitted(kind, demo)
     before = {name: value.clone() for name, value in model.named_parameters()}
     batch, optimizer = next(iter(Batches(demo.train, 100))), model.configure_optimizers()
-    model.loss(batch.prefixes, batch.targets).backward()
+    model.train().loss(batch.prefixes, batch.targets).backward()
     optimizer.step()
     assert [name for name, value in model.named_parameters() if value.equal(before[name])] == []
 
 
-@every_model
+@every_network
 def test_the_fast_path_gives_the_gradients_of_plain_cross_entropy(kind, demo):
     model = fitted(kind, demo)
     prefixes, targets, *_ = next(iter(Batches(demo.train, 100)))
     plain = F.cross_entropy(model.score(prefixes), targets)
     if kind is Counting:
         plain = plain + 0.1 * model.encode(prefixes).square().mean()
-    fast, weights = model.loss(prefixes, targets), list(model.parameters())
+    fast = model.loss(prefixes, targets)
+    weights = [w for name, w in model.named_parameters() if "auxiliary" not in name]
     torch.testing.assert_close(
         [fast, *torch.autograd.grad(fast, weights)], [plain, *torch.autograd.grad(plain, weights)]
     )
@@ -64,28 +68,31 @@ def test_a_gpu_agrees_with_the_cpu(kind, demo):
     prefixes, targets, *_ = next(iter(Batches(demo.train, 100)))
 
     def outcome(device):
-        loss = model.to(device).loss(prefixes.to(device), targets.to(device))
-        return [part.cpu() for part in (loss, *torch.autograd.grad(loss, list(model.parameters())))]
+        parts = [model.to(device).score(prefixes.to(device))]
+        if isinstance(model, NeuralModel):
+            with torch.backends.cudnn.flags(enabled=False):  # its GRU has no gradient in `eval`
+                loss = model.loss(prefixes.to(device), targets.to(device))
+                parts += [loss, *torch.autograd.grad(loss, model.items.weight)]
+        return [part.cpu() for part in parts]
 
     torch.testing.assert_close(outcome("cuda"), outcome("cpu"), rtol=1e-2, atol=1e-4)
 
 
 @every_model
-def test_a_plain_trainer_learns_and_reloads(kind):
-    data = Demo(sessions=800, items=200)
-    model = kind(data.catalogue, dim=32)
-    model.learn_with(OptimizerSettings(lr=0.02), LossSettings())
-    trainer = Trainer(max_epochs=3, devices=1, callbacks=[StepDecay(), EarlyStopping()], **QUIET)
+def test_a_plain_trainer_fits_tests_and_reloads(kind):
+    data = Demo(sessions=100, items=100)
+    model = small(kind, data.catalogue)
+    trainer = Trainer(max_epochs=2, devices=1, callbacks=[StepDecay(), EarlyStopping()], **QUIET)
     trainer.fit(model, datamodule=data)
     (scores,) = trainer.test(model, datamodule=data, verbose=False)
-    assert scores["test/P@20"] > 40  # chance is 10
+    assert model.popularity.sum() == len(data.train_sessions.items)
 
     trainer.save_checkpoint("plain.ckpt")
     loaded = kind.load_from_checkpoint("plain.ckpt", catalogue=data.catalogue, weights_only=True)
     assert trainer.test(loaded, datamodule=data, verbose=False) == [scores]
 
 
-@every_model
+@every_network
 def test_lightnings_mixed_precision_works(kind):
     data = Demo(sessions=50, items=50)
     trainer = Trainer(max_epochs=1, devices=1, precision="bf16-mixed", **QUIET)
@@ -104,17 +111,19 @@ def test_item_vectors_are_computed_once_per_step_and_once_per_evaluation():
     assert model.tables_computed == 2 * (3 + 1)
 
 
-def test_case_6_fitted_tables_never_see_held_out_sessions():
-    def counts(change):
+@every_model
+def test_case_6_fitted_tables_never_see_held_out_sessions(kind):
+    def tables(change):
+        torch.manual_seed(0)
         data = Demo(sessions=200, items=50)
         if change:
             data.held_out[1].items.fill_(7)  # a view of the latest training sessions
             data.split.test.items.fill_(7)
-        model = Counting(data.catalogue)
+        model = small(kind, data.catalogue)
         Trainer(max_steps=1, devices=1, **QUIET).fit(model, datamodule=data)
-        return model.counts
+        return dict(model.named_buffers())
 
-    assert torch.equal(counts(change=False), counts(change=True))
+    torch.testing.assert_close(tables(change=False), tables(change=True), rtol=0, atol=0)
 
 
 def test_only_srmgnn_needs_categories():

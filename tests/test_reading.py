@@ -180,15 +180,16 @@ def test_a_mirror_replaces_the_address_and_is_checked_too(publisher, monkeypatch
 
 
 @real_data
-def test_diginetica_has_the_published_counts(sbr):
-    summary = json.loads(sbr("data", "diginetica", "--json")[1])
-    expected = {
-        "train_sessions": 186_670,
-        "test_sessions": 15_963,
-        "train_examples": 719_470,
-        "test_examples": 60_858,
-        "items": 43_097,
-        "categories": 995,
-    }
-    assert summary.items() >= expected.items()
-    assert "719,470" in sbr("data", "diginetica")[1]
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("diginetica", [186_670, 15_963, 719_470, 60_858, 43_097, 995, 0]),
+        ("yoochoose1_64", [116_167, 15_324, 369_859, 55_898, 37_483, 60, 412]),
+        ("tmall", [65_286, 1_027, 351_268, 25_898, 40_727, 711, 0]),
+    ],
+)
+def test_case_2_the_published_splits_have_their_counts(sbr, name, counts):
+    summary = json.loads(sbr("data", name, "--json")[1])
+    assert list(summary.values())[:7] == counts
+    assert summary.items() >= summary["published"].items()
+    assert f"{summary['train_examples']:,}" in sbr("data", name)[1]

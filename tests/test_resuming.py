@@ -5,10 +5,10 @@ import signal
 import polars as pl
 import pytest
 import torch
-from custom_models import Counting, Dropping
+from custom_models import Counting, Dropping, Pool, Typed
 
 from lightning_sbr import Run, UserError, evaluate, resume, train
-from lightning_sbr.models import MODELS
+from lightning_sbr.models import MODELS, NeuralModel
 from lightning_sbr.progress import SaveProgress
 
 
@@ -66,9 +66,11 @@ def test_a_run_resumes_from_every_epoch_even_the_one_that_stopped_it(snapshots, 
         assert_same_run(resume(folder), whole)
 
 
-@pytest.mark.parametrize("model", [*MODELS, Counting])
-def test_case_9_every_model_resumes(snapshots, quick, model):
-    whole = train(model, **quick, out="whole")
+@pytest.mark.parametrize(
+    "model", [*(k for k in MODELS.values() if issubclass(k, NeuralModel)), Counting]
+)
+def test_case_9_every_network_resumes(snapshots, quick, model):
+    whole = train({"name": model, "dim": 8}, **quick, out="whole", refit=False)
     assert "optimizer_states" in torch.load(Run(snapshots[0]).last_file, weights_only=True)
     assert_same_run(resume(snapshots[0]), whole)
 
@@ -96,3 +98,11 @@ def test_a_resumed_run_keeps_its_settings_and_has_one_trainer(snapshots, quick, 
     before = whole.results
     assert "finished already" in sbr("train", "--resume", "whole")[2]
     assert json.loads(whole.results_file.read_text()) == before
+
+
+def test_a_models_arguments_keep_their_types(snapshots, quick):
+    arguments = ["--model.dim", "8", "--model.pool", "MEAN"]
+    whole = train(Typed, **quick, arguments=arguments, out="whole")
+    resumed = resume(snapshots[0])
+    assert (resumed.load_model().sizes, resumed.load_model().pool) == ((1, 2), Pool.MEAN)
+    assert evaluate(resumed.folder) == whole.results["test"]

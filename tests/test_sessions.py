@@ -77,18 +77,18 @@ def split_of(train, test):
 @pytest.mark.parametrize(("test_examples", "held"), [(1, 1), (6, 3), (7, 3), (500, 10)])
 def test_validation_is_the_latest_whole_sessions(test_examples, held):
     train = [[n, n, n] for n in range(100)]
-    earlier, latest = split_of(train, [[0, 1]] * test_examples).hold_out(drop_unseen=False)
+    earlier, latest = split_of(train, [[0, 299]] * test_examples).hold_out()
     assert (lists(earlier), lists(latest)) == (train[:-held], train[-held:])
 
 
 def test_validation_can_be_cleared_of_unseen_items_as_a_test_set_was():
     split = split_of([[1, 2]] * 40 + [[1, 9, 2], [9, 1]], [[1, 2]] * 3)
-    assert lists(split.hold_out(drop_unseen=True)[1]) == [[1, 2]]
+    assert lists(split.hold_out()[1]) == [[1, 2]]
 
 
 def test_one_session_cannot_be_held_out():
     with pytest.raises(UserError, match="--select false"):
-        split_of([[1, 2, 3]], [[1, 2]]).hold_out(drop_unseen=False)
+        split_of([[1, 2, 3]], [[1, 2]]).hold_out()
 
 
 def test_the_fingerprint_notices_clicks_and_boundaries():

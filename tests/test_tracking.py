@@ -1,5 +1,6 @@
 import gzip
 import json
+import time
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
@@ -77,9 +78,11 @@ def test_case_4_a_resumed_run_continues_its_own_wandb_run(quick, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         train(Dropping, **quick, out="run")
     monkeypatch.delenv("INTERRUPT")
-    kept = logged(resume("run").folder)
-    assert len(kept["ids"]) == 1
-    assert [row["select/epoch"] for row in kept["history"] if "select/epoch" in row] == [1, 2]
+    time.sleep(1)  # W&B names its folders by the second
+    folder = resume("run").folder
+    assert len(logged(folder)["ids"]) == 1
+    newest = logged(max(folder.glob("wandb/offline-run-*")))  # enough to upload by itself
+    assert [row["select/epoch"] for row in newest["history"] if "select/epoch" in row] == [1, 2]
 
 
 def test_with_a_login_scores_go_online_and_ids_do_not(quick, server, logged_in):

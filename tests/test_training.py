@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import torch
-from custom_models import Constant, Counting, Scripted
+from custom_models import Constant, Counting, Scripted, Typed
 
 from lightning_sbr import Run, UserError, evaluate, train
 from lightning_sbr.data import Demo
@@ -19,7 +19,7 @@ def weights(run):
 
 @pytest.mark.parametrize("model", [*MODELS, Counting, Constant])
 def test_case_9_a_moved_run_folder_loads_safely_and_scores_the_same(model, quick):
-    run = train(model, **quick)
+    run = train(model, **quick | {"trainer.max_epochs": 1})
     files = {"config.yaml", "model.ckpt", "results.json", "metrics.csv", "ranks.parquet"}
     assert {path.name for path in run.folder.iterdir()} == files
     assert torch.load(run.model_file, weights_only=True)["format"] == 1
@@ -129,3 +129,38 @@ def test_evaluating_on_other_items_is_refused(quick, write_split, sbr):
     assert json.loads(sbr("evaluate", run.folder, "--json", "--ks", 50)[1])["P@50"] == 100
     with pytest.raises(UserError, match="does not have the items"):
         evaluate(run.folder, write_split([[1, 2]], [[2, 1]]))
+
+
+def test_evaluating_on_changed_data_needs_asking(quick, write_split):
+    sessions = [[1, 2, 3]] * 10
+    run = train(Constant, **quick | {"data": write_split(sessions, [[2, 1]])})
+    folder = write_split(sessions, [[1, 2]])
+    with pytest.raises(UserError, match="has changed"):
+        evaluate(run.folder)
+    assert (run.results["test"]["MRR@20"], evaluate(run.folder, folder)["MRR@20"]) == (100, 50)
+
+
+def test_a_path_is_a_folder_whatever_its_name(quick, write_split):
+    write_split([[1, 2, 3]] * 10, [[2, 1]], name="demo")
+    assert train("pop", **quick | {"data": Path("demo")}).results["test"]["examples"] == 1
+
+
+def test_a_config_can_be_taken_to_another_model_and_data(quick, write_split):
+    first = train("srgnn", **quick | {"trainer.limit_train_batches": 0.01})
+    run = train("rules", write_split([[1, 2, 3]] * 10, [[1, 2]]), config=first.config_file)
+    assert run.results["validation"]["MRR@20"] == run.results["test"]["MRR@20"] == 100
+
+
+def test_weights_that_a_class_lacks_are_an_error(demo):
+    with pytest.raises(RuntimeError, match="scale"):
+        MODELS["srgnn"](demo.catalogue, 8).load_state_dict(Typed(demo.catalogue, 8).state_dict())
+
+
+class Forgetful(Constant):
+    def fit_tables(self, train):
+        self.counts = train.items.bincount()
+
+
+def test_a_table_that_would_not_be_saved_is_an_error(quick):
+    with pytest.raises(UserError, match="register_buffer"):
+        train(Forgetful, **quick)

@@ -18,6 +18,7 @@ class Catalogue:
 
     ids: Sequence[str]
     categories: Tensor | None = None  # [items] numbered from 0
+    category_count: int | None = None  # where clicks have categories that no item has
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -31,9 +32,9 @@ class Catalogue:
         if self.categories is None:
             raise UserError(
                 "This model needs item categories and the data has none. Add them (category.txt "
-                "in a split's folder) or choose a model that works without, such as srgnn."
+                "in a split's folder), or for srmgnn use --model.categories false."
             )
-        return int(self.categories.max()) + 1
+        return self.category_count or int(self.categories.max()) + 1
 
     def categorise(self, sessions: Sessions) -> Sessions:
         """Give each click its item's category."""
@@ -47,8 +48,8 @@ class Catalogue:
 
     def state(self) -> dict[str, Any]:
         # One string, because the safe unpickler is slow over millions of small ones.
-        return {"ids": json.dumps(list(self.ids)), "categories": self.categories}
+        return vars(self) | {"ids": json.dumps(list(self.ids))}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(json.loads(state["ids"]), state["categories"])
+        return cls(**state | {"ids": json.loads(state["ids"])})

@@ -6,6 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from lightning_sbr.data.ragged import sum_by
+
 LABEL_BITS = 32  # items and categories are numbered below 2**32
 
 
@@ -36,6 +38,20 @@ class SessionGraph:
         node_rows, node_labels = _unpack(nodes)
         sources, targets = _unpack(edges)
         return cls(node_labels, node_rows, clicks, sources, targets, counts)
+
+    def neighbourhoods(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each node paired with itself and with every neighbour: nodes, neighbours and types.
+
+        The type is 0 for the node itself, 1 if the node only led to the neighbour, 2 if it only
+        followed it, and 3 if both happened.
+        """
+        apart = self.sources != self.targets
+        sources, targets = self.sources[apart], self.targets[apart]
+        own = torch.arange(len(self.labels), device=sources.device)
+        keys = _pack(torch.cat([own, sources, targets]), torch.cat([own, targets, sources]))
+        bits = [torch.full_like(part, bit) for bit, part in enumerate([own, sources, targets])]
+        pairs, pair_of = keys.unique(return_inverse=True)
+        return *_unpack(pairs), sum_by(torch.cat(bits), pair_of, len(pairs))
 
     def at_clicks(self, states: Tensor) -> Tensor:
         """Give each click its node's state: [nodes, ...] -> [clicks, ...]."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import ClassVar
 
 from lightning import LightningDataModule
 
@@ -26,7 +27,7 @@ class SessionData(LightningDataModule, ABC):
         validate: Keep the latest training sessions out of training, for validation.
     """
 
-    drops_unseen_items = False  # whether the test set was cleared of items unknown to training
+    published_counts: ClassVar[dict[str, int]] = {}  # by the keys of `Split.summary`
 
     def __init__(self, *, batch_size: int = 100, seed: int = 0, validate: bool = True) -> None:
         super().__init__()
@@ -46,7 +47,7 @@ class SessionData(LightningDataModule, ABC):
 
     @cached_property
     def held_out(self) -> tuple[Sessions, Sessions]:
-        return self.split.hold_out(drop_unseen=self.drops_unseen_items)
+        return self.split.hold_out()
 
     @property
     def train_sessions(self) -> Sessions:

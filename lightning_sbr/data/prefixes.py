@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
 
 from lightning_sbr.data.graph import SessionGraph
-from lightning_sbr.data.ragged import softmax_by, sum_by
+from lightning_sbr.data.ragged import max_by, softmax_by, sum_by
 
 # A prefix keeps its newest clicks up to this many, so that a robot's session costs linear time.
 MAX_CLICKS = 200
 
+Pooling = Literal["sum", "mean", "max", "min"]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Prefixes:
     """The clicks so far of several visitors, end to end, oldest first and without padding.
 
@@ -43,6 +45,14 @@ class Prefixes:
         )
         categories = None if self.categories is None else self.categories.to(*args, **kwargs)
         return type(self)(items, rows, lengths, categories)
+
+    def followed_by(self, items: Tensor) -> Self:
+        """Each prefix with one more click, and without categories."""
+        kept = self.ages < MAX_CLICKS - 1
+        rows = torch.cat([self.rows[kept], torch.arange(len(self), device=items.device)])
+        rows, order = rows.sort(stable=True)
+        lengths = (self.lengths + 1).clamp(max=MAX_CLICKS)
+        return type(self)(torch.cat([self.items[kept], items])[order], rows, lengths)
 
     @cached_property
     def last_clicks(self) -> Tensor:
@@ -79,6 +89,15 @@ class Prefixes:
 
     def mean(self, values: Tensor) -> Tensor:
         return self.sum(values) / self.lengths.view(-1, *[1] * (values.dim() - 1))
+
+    def max(self, values: Tensor) -> Tensor:
+        return max_by(values, self.rows, len(self))
+
+    def min(self, values: Tensor) -> Tensor:
+        return -self.max(-values)
+
+    def pool(self, values: Tensor, how: Pooling) -> Tensor:
+        return {"sum": self.sum, "mean": self.mean, "max": self.max, "min": self.min}[how](values)
 
     def softmax(self, logits: Tensor) -> Tensor:
         """Normalise over the clicks of each prefix: [clicks, ...] -> [clicks, ...]."""

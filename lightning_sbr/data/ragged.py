@@ -34,10 +34,11 @@ def sum_by(values: Tensor, groups: Tensor, count: int) -> Tensor:
 
 
 def max_by(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """The largest of each group's `values`; 0 for an empty group."""
+    """The largest of each group's `values`."""
     index = groups.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
-    result = values.new_zeros(count, *values.shape[1:])
-    return result.scatter_reduce(0, index, values, "amax", include_self=False)
+    lowest = -torch.inf if values.is_floating_point() else torch.iinfo(values.dtype).min
+    result = values.new_full((count, *values.shape[1:]), lowest)
+    return result.scatter_reduce(0, index, values, "amax")
 
 
 def softmax_by(logits: Tensor, groups: Tensor, count: int) -> Tensor:

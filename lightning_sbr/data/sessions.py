@@ -80,6 +80,16 @@ class Sessions:
         """Each whole session as a prefix, to ask what comes after it."""
         return self.prefixes(self.offsets[:-1], self.offsets[1:])
 
+    def pairs(self, window: int) -> tuple[Tensor, Tensor]:
+        """Every two clicks of a session up to `window` apart: the earlier one, and the distance.
+
+        >>> [part.tolist() for part in Sessions.from_lists([[4, 2, 7], [1, 3]]).pairs(2)]
+        [[0, 0, 1, 3], [1, 2, 1, 1]]
+        """
+        ahead = self.offsets[1:][self.rows] - 1 - torch.arange(len(self.items))
+        distances, earlier = ranges(torch.ones_like(ahead), ahead.clamp(max=window))
+        return earlier, distances
+
     def keep(self, clicks: Tensor) -> Self:
         """Keep the clicks of a boolean mask, closing the gaps, and the sessions left with two."""
         rows = self.rows

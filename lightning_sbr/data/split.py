@@ -1,9 +1,9 @@
 """A data set, ready to use: its catalogue, training sessions and test sessions."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -14,11 +14,20 @@ from lightning_sbr.errors import UserError
 MAX_VALIDATION_SHARE = 0.1
 
 
+class Step(NamedTuple):
+    """What one step of preprocessing took out."""
+
+    dropped: str
+    clicks: int
+    sessions: int
+
+
 @dataclass(frozen=True)
 class Split:
     catalogue: Catalogue
     train: Sessions
     test: Sessions
+    steps: list[Step] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for name, sessions in (("training", self.train), ("test", self.test)):
@@ -27,18 +36,18 @@ class Split:
                     f"The {name} data has no examples: it needs a session of two clicks."
                 )
 
-    def hold_out(self, *, drop_unseen: bool) -> tuple[Sessions, Sessions]:
+    def hold_out(self) -> tuple[Sessions, Sessions]:
         """Cut the training sessions into the earlier ones and the latest, for validation.
 
         Validation gets as many whole sessions as fit in the size of the test set and in a tenth
-        of the training examples, and at least one. `drop_unseen` deletes its clicks on items that
-        the earlier sessions lack, as some benchmarks do to their test sets.
+        of the training examples, and at least one. If the test set has only items that training
+        has, as many benchmarks see to, validation is cleared of new items too.
         """
         wanted = min(self.test.num_examples, int(self.train.num_examples * MAX_VALIDATION_SHARE))
         in_latest = self.train.example_counts.flip(0).cumsum(0)  # examples in the last n sessions
         held = max(int((in_latest <= wanted).sum()), int((in_latest == 0).sum()) + 1)
         earlier, latest = self.train[:-held], self.train[-held:]
-        if drop_unseen:
+        if torch.isin(self.test.items, self.train.items).all():
             latest = latest.keep(torch.isin(latest.items, earlier.items))
         if not (earlier.num_examples and latest.num_examples):
             raise UserError(
@@ -51,7 +60,8 @@ class Split:
     def fingerprint(self) -> str:
         """Equal for equal data, whichever files it came from."""
         digest = hashlib.sha256()
-        for part in self.state().values():
+        catalogue = {"ids": self.catalogue.state()["ids"], "categories": self.catalogue.categories}
+        for part in (catalogue, vars(self.train), vars(self.test)):
             for name, value in part.items():
                 content = value.numpy().data if torch.is_tensor(value) else str(value).encode()
                 digest.update(f"{name}:{len(content)}:".encode())
@@ -78,9 +88,11 @@ class Split:
             "catalogue": self.catalogue.state(),
             "train": vars(self.train),
             "test": vars(self.test),
+            "steps": [list(step) for step in self.steps],
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         catalogue = Catalogue.from_state(state["catalogue"])
-        return cls(catalogue, Sessions(**state["train"]), Sessions(**state["test"]))
+        steps = [Step(*step) for step in state["steps"]]
+        return cls(catalogue, Sessions(**state["train"]), Sessions(**state["test"]), steps)

@@ -7,13 +7,64 @@ from importlib import import_module
 
 from lightning_sbr.errors import UserError, suggest
 from lightning_sbr.models.base import Model
+from lightning_sbr.models.bprmf import BPRMF
+from lightning_sbr.models.casif import CASIF
+from lightning_sbr.models.dhcn import DHCN
+from lightning_sbr.models.dsetrec import DSETRec
+from lightning_sbr.models.fpmc import FPMC
+from lightning_sbr.models.gcegnn import GCEGNN
+from lightning_sbr.models.gru4rec import GRU4Rec
+from lightning_sbr.models.itemknn import ItemKNN
+from lightning_sbr.models.narm import NARM
 from lightning_sbr.models.neural import NeuralModel
+from lightning_sbr.models.pop import POP, SPOP
+from lightning_sbr.models.rules import SequentialRules
 from lightning_sbr.models.srgnn import SRGNN
 from lightning_sbr.models.srmgnn import SRMGNN
+from lightning_sbr.models.ssgnn import SsGNN
+from lightning_sbr.models.stamp import STAMP
 
-__all__ = ["MODELS", "SRGNN", "SRMGNN", "Model", "NeuralModel", "find_model"]
+__all__ = [
+    "BPRMF",
+    "CASIF",
+    "DHCN",
+    "FPMC",
+    "GCEGNN",
+    "MODELS",
+    "NARM",
+    "POP",
+    "SPOP",
+    "SRGNN",
+    "SRMGNN",
+    "STAMP",
+    "DSETRec",
+    "GRU4Rec",
+    "ItemKNN",
+    "Model",
+    "NeuralModel",
+    "SequentialRules",
+    "SsGNN",
+    "find_model",
+]
 
-MODELS: dict[str, type[Model]] = {"srmgnn": SRMGNN, "srgnn": SRGNN}
+MODELS: dict[str, type[Model]] = {
+    "srmgnn": SRMGNN,
+    "ssgnn": SsGNN,
+    "dsetrec": DSETRec,
+    "srgnn": SRGNN,
+    "gcegnn": GCEGNN,
+    "casif": CASIF,
+    "dhcn": DHCN,
+    "narm": NARM,
+    "stamp": STAMP,
+    "gru4rec": GRU4Rec,
+    "fpmc": FPMC,
+    "bprmf": BPRMF,
+    "itemknn": ItemKNN,
+    "pop": POP,
+    "spop": SPOP,
+    "rules": SequentialRules,
+}
 
 
 def find_model(model: str | type[Model]) -> tuple[str, type[Model]]:

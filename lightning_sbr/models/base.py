@@ -19,11 +19,24 @@ from lightning_sbr.nn.ranking import target_ranks
 class Model(LightningModule, ABC):
     """Anything that scores the catalogue. One that only counts needs `fit_tables` and `score`."""
 
+    learns_transitions = True  # `sbr check` asks less of a model that only knows popularity
+    popularity: Tensor  # [items] training clicks
+
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         self.save_hyperparameters(ignore="catalogue", logger=False)
         self.catalogue = catalogue
         self.metrics = RankingMetrics()
+        self.register_buffer("popularity", torch.ones(len(catalogue), dtype=torch.int64))
+
+    def prepare(self, train: Sessions) -> None:
+        """Fit all that is fitted before the training loop."""
+        self.popularity = train.items.bincount(minlength=len(self.catalogue)).to(self.device)
+        before = dict(vars(self))
+        self.fit_tables(train)
+        for name, value in vars(self).items():
+            if torch.is_tensor(value) and value is not before.get(name):
+                raise UserError(f"The table {name!r} would not be saved. Use `register_buffer`.")
 
     def fit_tables(self, train: Sessions) -> None:
         """Derive counts or graphs from the training sessions, and keep them in buffers."""
@@ -37,20 +50,27 @@ class Model(LightningModule, ABC):
 
     def setup(self, stage: str) -> None:
         reuse_freed_memory()
-        if stage == "fit" and type(self).fit_tables is not Model.fit_tables:
-            data = getattr(self.trainer, "datamodule", None)
-            if not isinstance(data, SessionData):
-                raise UserError(
-                    "This model fits tables: call `trainer.fit(model, datamodule=data)`."
-                )
-            self.fit_tables(data.train_sessions)
+        data = getattr(self.trainer, "datamodule", None)
+        if stage == "fit" and isinstance(data, SessionData):
+            self.prepare(data.train_sessions)
+        elif stage == "fit" and type(self).fit_tables is not Model.fit_tables:
+            raise UserError("This model fits tables: call `trainer.fit(model, datamodule=data)`.")
+
+    def configure_optimizers(self) -> torch.optim.Optimizer | None:
+        return None
+
+    def training_step(self, batch: Batch) -> Tensor | None:
+        """A model that only counts is complete after `setup`."""
+        self.trainer.should_stop = True
+        return None
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> Any:
         """Fitted tables have no shape before fitting, so they take the checkpoint's."""
+        fitted = type(self).fit_tables is not Model.fit_tables
         parameters = dict(self.named_parameters(remove_duplicate=False))
-        for key in state_dict.keys() - parameters.keys():
+        for key in state_dict.keys() - parameters.keys() if fitted else ():
             owner, _, name = key.rpartition(".")
             table = torch.empty_like(state_dict[key], device=self.device)
             self.get_submodule(owner).register_buffer(name, table)

@@ -10,10 +10,10 @@ from torch import Tensor
 from lightning_sbr.data import Catalogue, Prefixes
 from lightning_sbr.data.batches import Batch
 from lightning_sbr.models.base import Model
+from lightning_sbr.nn.learning import Criterion, make_optimizer
 from lightning_sbr.nn.logits import Logits
-from lightning_sbr.nn.softmax import CrossEntropy
 from lightning_sbr.nn.table import ItemTable
-from lightning_sbr.settings import LossSettings, OptimizerSettings, require
+from lightning_sbr.settings import LossSettings, OptimizerSettings
 
 
 class NeuralModel(Model):
@@ -24,7 +24,6 @@ class NeuralModel(Model):
 
     def __init__(self, catalogue: Catalogue, dim: int) -> None:
         super().__init__(catalogue)
-        require(dim >= 1, "model.dim", "at least 1")
         self.items = ItemTable(len(catalogue), dim)
         self.learn_with(OptimizerSettings(), LossSettings())
         self._extra_losses: list[Tensor] | None = None
@@ -63,7 +62,7 @@ class NeuralModel(Model):
         if logits.table is self.items.weight:
             logits = logits._replace(table=weight)
         extra, self._extra_losses = self._extra_losses, None
-        return sum(extra, start=self.criterion(logits, targets))
+        return sum(extra, start=self.criterion(logits, targets, self.popularity))
 
     @contextmanager
     def holding_table(self) -> Iterator[None]:
@@ -75,15 +74,10 @@ class NeuralModel(Model):
             self._held_tables.pop()
 
     def learn_with(self, optimizer: OptimizerSettings, loss: LossSettings) -> None:
-        self.optimizer_settings = optimizer
-        dtype = None if loss.precision == "auto" else getattr(torch, loss.precision)
-        self.criterion = CrossEntropy(loss.label_smoothing, dtype)
+        self.optimizer_settings, self.criterion = optimizer, Criterion(loss)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        settings = self.optimizer_settings
-        return torch.optim.Adam(
-            self.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True
-        )
+        return make_optimizer(self.optimizer_settings, list(self.parameters()))
 
     def training_step(self, batch: Batch) -> Tensor:
         # DDP averages over processes, whose shares of a batch may differ by one example.

@@ -3,6 +3,7 @@ from torch import Tensor
 from lightning_sbr.data import Catalogue, Prefixes
 from lightning_sbr.models.neural import NeuralModel
 from lightning_sbr.nn import GatedGNN, HybridReadout, init_uniform
+from lightning_sbr.settings import Positive
 
 
 class SRGNN(NeuralModel):
@@ -13,7 +14,7 @@ class SRGNN(NeuralModel):
         steps: Rounds of propagation.
     """
 
-    def __init__(self, catalogue: Catalogue, dim: int = 100, steps: int = 1) -> None:
+    def __init__(self, catalogue: Catalogue, dim: Positive = 100, steps: Positive = 1) -> None:
         super().__init__(catalogue, dim)
         self.gnn = GatedGNN(dim, steps)
         self.readout = HybridReadout(dim)

@@ -4,6 +4,7 @@ from lightning_sbr.data import Catalogue, Prefixes
 from lightning_sbr.data.graph import SessionGraph
 from lightning_sbr.models.neural import NeuralModel
 from lightning_sbr.nn import AdditiveAttention, GatedGNN, PrefixGRU, init_normal
+from lightning_sbr.settings import Positive
 
 
 class Granularity(nn.Module):
@@ -26,17 +27,26 @@ class SRMGNN(NeuralModel):
     Args:
         dim: The width of every vector.
         steps: Rounds of propagation.
+        categories: Without them only the item stream is left, which shows what they add.
     """
 
-    def __init__(self, catalogue: Catalogue, dim: int = 100, steps: int = 1) -> None:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        dim: Positive = 100,
+        steps: Positive = 1,
+        categories: bool = True,
+    ) -> None:
         super().__init__(catalogue, dim)
-        self.categories = nn.Embedding(catalogue.num_categories, dim)
+        self.categories = nn.Embedding(catalogue.num_categories, dim) if categories else None
         self.fine = Granularity(dim, steps)
-        self.coarse = Granularity(dim, steps)
+        if categories:
+            self.coarse = Granularity(dim, steps)
         self.gru = PrefixGRU(dim, dim)
         init_normal(self, 0.1)
 
     def encode(self, prefixes: Prefixes) -> Tensor:
-        items = self.fine(prefixes, prefixes.graph, self.items)
-        categories = self.coarse(prefixes, prefixes.category_graph, self.categories)
-        return prefixes.last(self.gru(prefixes, items + categories))
+        clicks = self.fine(prefixes, prefixes.graph, self.items)  # [clicks, dim]
+        if self.categories is not None:
+            clicks = clicks + self.coarse(prefixes, prefixes.category_graph, self.categories)
+        return prefixes.last(self.gru(prefixes, clicks))

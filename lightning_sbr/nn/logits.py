@@ -35,3 +35,17 @@ class Logits(NamedTuple):
     def dense(self) -> Tensor:
         """[batch, items]"""
         return self.by_item().T
+
+    def at(self, own: Tensor, shared: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's score of its `own` item, [batch, 1], and of the `shared` ones, [batch, n]."""
+        items, sizes = torch.cat([own, shared]), [len(own), len(shared)]
+        own_rows, shared_rows = self.table.index_select(0, items).split(sizes)
+        first, rest = (self.vectors * own_rows).sum(1), self.vectors @ shared_rows.T
+        if self.bias is not None:
+            own_bias, shared_bias = self.bias.index_select(0, items).split(sizes)
+            first, rest = first + own_bias, rest + shared_bias
+        if self.bonus is not None:
+            rows, bonused, values = self.bonus
+            first = first.index_add(0, rows, values * (bonused == own[rows]))
+            rest = rest.index_add(0, rows, values[:, None] * (bonused[:, None] == shared))
+        return first[:, None], rest

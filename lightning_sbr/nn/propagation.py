@@ -1,11 +1,13 @@
 """Layers that pass messages along the edges of session graphs."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightning_sbr.data.graph import SessionGraph
-from lightning_sbr.data.ragged import sum_by
-from lightning_sbr.settings import require
+from lightning_sbr.data.ragged import softmax_by, sum_by
+
+LEAKY_SLOPE = 0.2
 
 
 def neighbour_mean(states: Tensor, senders: Tensor, receivers: Tensor, weights: Tensor) -> Tensor:
@@ -24,7 +26,6 @@ class GatedGNN(nn.Module):
 
     def __init__(self, dim: int, steps: int = 1, *, count_repeats: bool = False) -> None:
         super().__init__()
-        require(steps >= 1, "model.steps", "at least 1")
         self.steps, self.count_repeats = steps, count_repeats
         self.incoming = nn.Linear(dim, dim)
         self.outgoing = nn.Linear(dim, dim)
@@ -40,3 +41,31 @@ class GatedGNN(nn.Module):
             outgoing = neighbour_mean(self.outgoing(states), graph.targets, graph.sources, weights)
             states = self.cell(torch.cat([incoming, outgoing], dim=1) + self.bias, states)
         return graph.at_clicks(states)
+
+
+class EdgeTypeAttention(nn.Module):
+    """GCE-GNN's local aggregator: a node attends to itself and its neighbours.
+
+    The logit of a pair is LeakyReLU(a · (e_i * e_j)), with a vector a for each of the four types
+    in `SessionGraph.neighbourhoods`.
+    """
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.types = nn.Linear(dim, 4, bias=False)
+
+    def forward(self, graph: SessionGraph, table: nn.Module) -> Tensor:
+        """[clicks, dim] The state of each click's node."""
+        return graph.at_clicks(self.at_nodes(graph, table(graph.labels)))
+
+    def at_nodes(self, graph: SessionGraph, states: Tensor) -> Tensor:
+        """[nodes, dim] -> [nodes, dim]"""
+        nodes, neighbours, types = graph.neighbourhoods()
+        around = states.index_select(0, neighbours)  # [pairs, dim]
+        logits = self.types(states.index_select(0, nodes) * around).gather(1, types[:, None])
+        return attend(F.leaky_relu(logits, LEAKY_SLOPE), around, nodes, len(states))
+
+
+def attend(logits: Tensor, values: Tensor, groups: Tensor, count: int) -> Tensor:
+    """Each group's softmax-weighted sum of its values; zero for an empty group."""
+    return sum_by(softmax_by(logits, groups, count) * values, groups, count)

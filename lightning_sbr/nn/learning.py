@@ -1,0 +1,47 @@
+"""From settings to the loss and the optimiser that they name."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn, optim
+
+from lightning_sbr.nn import pairwise
+from lightning_sbr.nn.logits import Logits
+from lightning_sbr.nn.softmax import CrossEntropy
+from lightning_sbr.settings import LossSettings, OptimizerSettings
+
+
+class Criterion:
+    """A batch's mean loss."""
+
+    def __init__(self, settings: LossSettings) -> None:
+        self.settings = settings
+        dtype = None if settings.precision == "auto" else getattr(torch, settings.precision)
+        self.cross_entropy = CrossEntropy(settings.label_smoothing, dtype)
+        self.sampler: pairwise.NegativeSampler | None = None
+
+    def __call__(self, logits: Logits, targets: Tensor, popularity: Tensor) -> Tensor:
+        settings = self.settings
+        if settings.name == "cross_entropy":
+            return self.cross_entropy(logits, targets)
+        if self.sampler is None or self.sampler.popularity is not popularity:  # refitted or moved
+            self.sampler = pairwise.NegativeSampler(popularity, settings.popularity_power)
+        losses: dict[str, pairwise.Pairwise] = {
+            "top1": pairwise.top1,
+            "bpr": pairwise.bpr,
+            "bpr_max": partial(pairwise.bpr_max, penalty=settings.score_penalty),
+        }
+        negatives = self.sampler(settings.negatives)
+        return pairwise.sampled_loss(losses[settings.name], logits, targets, negatives)
+
+
+def make_optimizer(settings: OptimizerSettings, weights: list[nn.Parameter]) -> optim.Optimizer:
+    kinds: dict[str, Any] = {
+        "adam": partial(optim.Adam, fused=True),
+        "sgd": partial(optim.SGD, fused=True),
+        "momentum": partial(optim.SGD, momentum=0.9, fused=True),
+        "rmsprop": optim.RMSprop,
+        "adagrad": partial(optim.Adagrad, fused=weights[0].is_cpu),
+    }
+    return kinds[settings.name](weights, lr=settings.lr, weight_decay=settings.weight_decay)
