@@ -1,0 +1,45 @@
+model:
+  name: rules
+  window: 10
+  neighbours: 100
+data:
+  name: diginetica
+recipe: paper
+seed: 0
+batch_size: 100
+select: true
+refit: true
+test: true
+ks:
+- 10
+- 20
+monitor: null
+patience: 3
+min_gain: 0.01
+optimizer:
+  name: adam
+  lr: 0.001
+  weight_decay: 1.0e-05
+  decay: 0.1
+  decay_every: 3
+loss:
+  name: cross_entropy
+  label_smoothing: 0.0
+  precision: auto
+  negatives: 2048
+  popularity_power: 0.0
+  score_penalty: 1.0
+trainer:
+  max_epochs: 10
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  strategy: auto
+  gradient_clip_val: null
+  limit_train_batches: null
+  enable_progress_bar: true
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null
