@@ -15,6 +15,8 @@ from lightning_sbr.data import Demo
 
 def pytest_configure():
     torch.set_num_threads(1)  # the tests run side by side
+    if (mirror := os.environ.get("SBR_MIRROR")) and "://" not in mirror:
+        os.environ["SBR_MIRROR"] = str(Path(mirror).expanduser().resolve())  # tests change folder
 
 
 @pytest.fixture(autouse=True)
