@@ -10,13 +10,13 @@ READY := .venv/.ready
 given = $(if $(filter command line,$(origin $(1))),$(value $(1)))
 quote = '$(subst ','\'',$(call given,$(1)))'
 option = $(if $(call given,$(2)),$(1)=$(call quote,$(2)))
-unexport MODEL DATA RECIPE SEED DEVICES RUN
+unexport MODEL DATA RECIPE SEED DEVICES RUN STUDY
 
-.PHONY: help train resume data test lint types unit smoke format bench lock
+.PHONY: help train resume data tune reproduce dashboard results test lint types unit smoke format bench lock
 .DEFAULT_GOAL := help
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
 
 train: $(READY) ## Train and test: MODEL=srmgnn DATA=demo RECIPE=paper SEED=0 DEVICES=1 ARGS='--batch_size 512'
 	@$(BIN)/sbr train $(call option,--model,MODEL) $(call option,--data,DATA) \
@@ -29,6 +29,20 @@ resume: $(READY) ## Go on with an interrupted run: RUN=runs/srmgnn-demo-1
 
 data: $(READY) ## Prepare a data set and show its counts: DATA=diginetica
 	@$(BIN)/sbr data $(if $(call given,DATA),$(call quote,DATA),demo) $(call given,ARGS)
+
+tune: $(READY) ## Search for a recipe on validation: MODEL=repeatattn DATA=clicks.csv ARGS='--trials 30'
+	@$(BIN)/sbr tune $(call option,--model,MODEL) $(call option,--data,DATA) $(call given,ARGS)
+
+reproduce: $(READY) ## Carry out a study and report on it: STUDY=srmgnn-main, or a YAML file
+	@study=$(if $(call given,STUDY),$(call quote,STUDY),demo); \
+		test -f "$$study" || study="experiments/$${study%.yaml}.yaml"; \
+		$(BIN)/sbr compare "$$study" $(call given,ARGS)
+
+dashboard: $(READY) ## Save the W&B workspace: DATA=diginetica ARGS='--project mine'
+	@$(BIN)/sbr dashboard $(call option,--data,DATA) $(call given,ARGS)
+
+results: $(READY) ## Rewrite the manual's tables from experiments/results
+	$(BIN)/python experiments/write_results.py
 
 test: lint types unit ## Run lint, types and unit
 
@@ -49,7 +63,7 @@ format: $(READY) ## Reformat the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(READY) ## Time SR-GNN beside RecBole's on Diginetica
+bench: $(READY) ## Time every model, beside RecBole: ARGS='peers' or another part
 	$(BIN)/python benchmarks/speed.py $(call given,ARGS)
 
 lock: ## Pin the newest versions that pyproject.toml allows in constraints.txt; torch stays

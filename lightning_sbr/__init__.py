@@ -7,14 +7,37 @@ from lightning_sbr.errors import UserError
 
 if TYPE_CHECKING:
     from lightning_sbr.evaluation import evaluate
+    from lightning_sbr.recommender import Recommender
     from lightning_sbr.runs import Run
+    from lightning_sbr.study.comparing import compare
+    from lightning_sbr.study.report import report
+    from lightning_sbr.study.tuning import tune
     from lightning_sbr.training import resume, train
 
-__all__ = ["Run", "UserError", "evaluate", "resume", "train"]
-__version__ = "0.1.0"
+__all__ = [
+    "Recommender",
+    "Run",
+    "UserError",
+    "compare",
+    "evaluate",
+    "report",
+    "resume",
+    "train",
+    "tune",
+]
+__version__ = "0.2.0"
 
 # Importing torch takes seconds, which `sbr --help` should not have to wait for.
-_HOMES = {"Run": "runs", "evaluate": "evaluation", "resume": "training", "train": "training"}
+_HOMES = {
+    "Recommender": "recommender",
+    "Run": "runs",
+    "compare": "study.comparing",
+    "report": "study.report",
+    "tune": "study.tuning",
+    "evaluate": "evaluation",
+    "resume": "training",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,11 @@
 """Settling a run's `Settings`: defaults, then the recipe, a config file and the user's options."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
 from enum import Enum
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,115 +13,112 @@ from typing import Any
 import jsonargparse
 import yaml
 
-from lightning_sbr.data import Catalogue, find_data
+from lightning_sbr.data import DATA_SETS, Catalogue, find_data
+from lightning_sbr.data.logs.tables import is_frame
 from lightning_sbr.errors import UserError, suggest
-from lightning_sbr.models import Model, find_model
-from lightning_sbr.settings import Settings, check_values
+from lightning_sbr.folder import read_config
+from lightning_sbr.models import Model, Rerank, find_model
+from lightning_sbr.recipes import default_recipe, load_recipe
+from lightning_sbr.settings import NAMED, Settings, check_values, flatten, require
 
-DEFAULTS = {"model.name": "srmgnn", "data.name": "demo", "recipe": "paper"}
+DEFAULTS = {"model.name": "srmgnn", "data.name": "demo", "first.name": None, "recipe": None}
+GIVEN_BY_THE_RUN = {"catalogue", "first", "source", "batch_size", "seed", "shuffle", "validate"}
 
 
 def resolve(options: Mapping[str, Any], arguments: Sequence[str] = ()) -> Settings:
     """Check and complete `options`, nested or with dotted keys. Command-line `arguments` win."""
-    given = DEFAULTS | flatten(options)
-    model, model_class = find_model(given.pop("model.name"))
-    data, data_class = find_data(given.pop("data.name"))
-    recipe = str(given.pop("recipe"))
+    given: dict[str, Any] = DEFAULTS | flatten(options)
+    parts: dict[str, tuple[str, type]] = {
+        "model": find_model(given.pop("model.name")),
+        "data": find_data(given.pop("data.name")),
+    }
+    first = given.pop("first.name")
+    if issubclass(parts["model"][1], Rerank):
+        parts["first"] = find_model(first or "repeatattn")
+        require(not issubclass(parts["first"][1], Rerank), "first", "a model other than rerank")
+    require(first is None or "first" in parts, "first", "left out, unless the model is rerank")
+    recipe = str(given.pop("recipe") or default_recipe(parts["model"][0]))
 
     parser = _parser()
-    parser.add_class_arguments(Settings, skip={"model", "data", "recipe"})
-    parser.add_class_arguments(model_class, "model", skip={"catalogue"})
-    parser.add_class_arguments(data_class, "data", skip={"path", "batch_size", "seed", "validate"})
-    parser.set_defaults(load_recipe(model, recipe, data))
+    parser.add_class_arguments(Settings, skip={*NAMED, "recipe"})
+    for group, (_, kind) in parts.items():
+        parser.add_class_arguments(kind, group, skip=GIVEN_BY_THE_RUN)
+        for options_class in getattr(kind, "option_groups", ()):
+            parser.add_class_arguments(options_class, group, as_group=False)
+    for group in ("first", "model"):
+        if group in parts:
+            recipe_settings = load_recipe(*parts[group], recipe, parts["data"][0]).items()
+            parser.set_defaults({re.sub("^model", group, k): v for k, v in recipe_settings})
     parsed = _parse(parser, given, arguments)
     plain = yaml.safe_load(parser.dump(parsed, skip_unset=False))  # just what config.yaml can hold
 
-    plain["model"] = {"name": model, **plain.get("model", {})}
-    plain["data"] = {"name": data, **plain.get("data", {})}
-    check_values(model_class, plain["model"], "model.")
-    check_values(data_class, plain["data"], "data.")
-    if plain["data"].get("folder"):  # the run may be resumed from another directory
-        plain["data"]["folder"] = str(Path(plain["data"]["folder"]).expanduser().resolve())
-    for group in fields(Settings):
-        if isinstance(group.type, type) and is_dataclass(group.type):
-            plain[group.name] = group.type(**plain[group.name])
+    for group, (name, kind) in parts.items():
+        plain[group] = {"name": name, **plain.get(group, {})}
+        for owner in (kind, *getattr(kind, "option_groups", ())):
+            check_values(owner, plain[group], f"{group}.")
+    for place in ("folder", "categories"):  # the run may be resumed from another directory
+        if plain["data"].get(place):
+            plain["data"][place] = str(Path(plain["data"][place]).expanduser().resolve())
+    for field in fields(Settings):
+        if isinstance(field.type, type) and is_dataclass(field.type):
+            plain[field.name] = field.type(**plain[field.name])
     return Settings(recipe=recipe, **plain)
 
 
-def make_model(description: Mapping[str, Any], catalogue: Catalogue) -> Model:
+def make_model(
+    description: Mapping[str, Any], catalogue: Catalogue, first: Mapping[str, Any] | None = None
+) -> Model:
     """A model from its name and plain arguments, which become the types that it declares."""
     arguments = dict(description)
     _, kind = find_model(arguments.pop("name"))
     parser = _parser()
-    parser.add_class_arguments(kind, "model", skip={"catalogue"})
-    parsed = _parse(parser, flatten({"model": arguments}))
-    return kind(catalogue, **parsed.as_dict().get("model", {}))
-
-
-def flatten(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted keys throughout; a bare model or data set is its `name`.
-
-    >>> flatten({"model": "srgnn", "model.dim": 8, "trainer": {"devices": 2}})
-    {'model.name': 'srgnn', 'model.dim': 8, 'trainer.devices': 2}
-    """
-    flat: dict[str, Any] = {}
-    for key, value in options.items():
-        if isinstance(value, Mapping) and "." not in str(key):
-            flat |= {f"{key}.{name}": inner for name, inner in value.items()}
-        else:
-            flat[f"{key}.name" if key in ("model", "data") else str(key)] = value
-    return flat
+    parser.add_class_arguments(kind, "model", skip=GIVEN_BY_THE_RUN)
+    typed = _parse(parser, flatten({"model": arguments})).as_dict().get("model", {})
+    if first is not None:
+        typed["first"] = make_model(first, catalogue)
+    return kind(catalogue, **typed)
 
 
 def combine(config: str | PathLike[str] | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options on top of a config file's. A model, data set or recipe of None is left open."""
-    stored = {} if config is None else read_config(Path(config))
+    """The options on top of a config file's. A model, data set or recipe of None is left open.
+
+    A recipe that is a file, such as the one that `sbr tune` writes, counts as the config file.
+    """
     given = {k: v for k, v in flatten(options).items() if v is not None or k not in DEFAULTS}
+    if is_frame(given.get("data.name")):
+        given["data.name"] = find_data(given["data.name"])[0]
+    if str(given.get("recipe")).lower().endswith((".yaml", ".yml")):
+        require(config is None, "config", "left out when --recipe is a file")
+        config = given.pop("recipe")
+    stored = {} if config is None else read_config(Path(config))
     if "recipe" in stored and given.get("recipe", stored["recipe"]) != stored["recipe"]:
         raise UserError(
             f"{config} has settled on recipe {stored['recipe']}. Leave one of them out."
         )
-    for group in ("model", "data"):  # the arguments of one mean nothing to another
+    for group in NAMED:  # the arguments of one mean nothing to another
         name = f"{group}.name"
-        if name in given and name in stored and _spelt(given[name]) != _spelt(stored[name]):
-            stored = {k: v for k, v in stored.items() if not k.startswith(f"{group}.")}
+        if name in given and name in stored and not _alike(group, given[name], stored[name]):
+            gone = (f"{group}.", "first.") if group == "model" else f"{group}."
+            stored = {k: v for k, v in stored.items() if not k.startswith(gone)}
     return stored | given
-
-
-def recipes_of(model: str) -> dict[str, Any]:
-    """A model without a recipe file has just `paper`: its own defaults."""
-    file = files("lightning_sbr") / "recipes" / f"{model}.yaml"
-    return yaml.safe_load(file.read_bytes()) if file.is_file() else {DEFAULTS["recipe"]: {}}
-
-
-def load_recipe(model: str, recipe: str, data: str) -> dict[str, Any]:
-    """A recipe's general settings, with those for this data set on top."""
-    recipes = recipes_of(model)
-    if recipe not in recipes:
-        raise UserError(f"{model} has no recipe {recipe!r}. Choose from: {', '.join(recipes)}.")
-    return flatten(recipes[recipe].get("default", {})) | flatten(
-        recipes[recipe].get(data.removesuffix("_raw"), {})
-    )
-
-
-def read_config(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from error
-    if not isinstance(content, dict):
-        raise UserError(
-            f"{path} must hold settings as `name: value` lines, like a run's config.yaml."
-        )
-    return flatten(content)
 
 
 def as_yaml(settings: Settings) -> str:
     return yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
 
 
-def _spelt(name: Any) -> str:
-    return find_model(name)[0] if isinstance(name, type) else str(name).lower().replace("-", "")
+def _alike(group: str, one: Any, other: Any) -> bool:
+    """Whether two names take the same arguments. A log that has moved keeps its options."""
+
+    def spelt(name: Any) -> str:
+        return find_model(name)[0] if isinstance(name, type) else str(name).lower().replace("-", "")
+
+    if group == "data":
+        with suppress(UserError):
+            if find_data(one)[1].option_groups and not Path(other).exists():
+                return other not in DATA_SETS
+            return find_data(one)[1] is find_data(other)[1]
+    return spelt(one) == spelt(other)
 
 
 def _parser() -> jsonargparse.ArgumentParser:

@@ -15,13 +15,15 @@ from typing import Any
 
 import torch
 
-from lightning_sbr.config import recipes_of, resolve
+from lightning_sbr.config import combine, resolve
 from lightning_sbr.data import SplitFolder
 from lightning_sbr.data.batches import Batches
 from lightning_sbr.data.pickles import CATEGORIES, TEST, TRAIN
-from lightning_sbr.models import Model, NeuralModel, find_model
+from lightning_sbr.models import Model, NeuralModel, Rerank, find_model
+from lightning_sbr.recipes import recipes_of
 from lightning_sbr.runs import Run
-from lightning_sbr.training import build_model, train
+from lightning_sbr.stages import build_model
+from lightning_sbr.training import train
 
 # Planted pattern: a quarter of the items are ever clicked, in chains of four that each session
 # walks from some link. No target repeats a click, so it has to be learnt.
@@ -38,7 +40,7 @@ class Contract:
     """The checks for one model, which work in `folder`. `arguments` are as for `sbr train`."""
 
     def __init__(
-        self, model: str | type[Model], folder: Path, arguments: Sequence[str] = ()
+        self, model: str | type[Model], folder: Path, arguments: Sequence[str] = (), **chosen: Any
     ) -> None:
         self.folder = folder
         options: dict[str, Any] = {
@@ -50,9 +52,9 @@ class Contract:
             "trainer": {"max_epochs": 3, "accelerator": "cpu", "enable_progress_bar": False},
             "wandb": {"mode": "disabled"},
         }
-        if "check" in recipes_of(find_model(model)[0]):
-            options["recipe"] = "check"
-        self.settings = resolve(options, arguments)
+        if "check" in recipes_of(find_model(model)[0]) and not chosen.get("recipe"):
+            chosen["recipe"] = "check"
+        self.settings = resolve(combine(None, options | chosen), arguments)
         self.split = SplitFolder(options["data"]).split
 
     def options(self, **changes: Any) -> dict[str, Any]:
@@ -66,6 +68,8 @@ class Contract:
     def fresh(self) -> Model:
         model = build_model(self.settings, self.split.catalogue)
         model.prepare(self.split.train)
+        if isinstance(model, Rerank):
+            model.trees.fit(model.lists(self.split.train), trees=5)
         return model
 
     def scores(self, model: Model, sessions: list[list[int]]) -> torch.Tensor:
@@ -102,12 +106,12 @@ class Contract:
 
     def reaches_every_parameter(self) -> None:
         """One step reaches every parameter"""
-        model = self.fresh()
+        model = self.fresh().first_stage
         if isinstance(model, NeuralModel):
             batch = next(iter(Batches(self.split.train, 200, seed=0)))
             torch.autograd.backward(model.train().loss(batch.prefixes, batch.targets))
         learnable = [(name, w.grad) for name, w in model.named_parameters() if w.requires_grad]
-        if dead := [name for name, gradient in learnable if gradient is None or not gradient.any()]:
+        if dead := [name for name, grad in learnable if grad is None or not grad.to_dense().any()]:
             raise Broken(f"no gradient reaches {', '.join(dead)}")
 
     def learns(self) -> None:
@@ -141,11 +145,11 @@ CHECKS: list[Callable[[Contract], None]] = [
 
 
 def check(
-    model: str | type[Model], arguments: Sequence[str] = ()
+    model: str | type[Model], arguments: Sequence[str] = (), **chosen: Any
 ) -> Iterator[tuple[str, str | None]]:
     """Each check's title, and what went wrong in it, if anything."""
     with tempfile.TemporaryDirectory() as folder:
-        contract = Contract(model, Path(folder), arguments)
+        contract = Contract(model, Path(folder), arguments, **chosen)
         for run_check in CHECKS:
             failure = None
             try:

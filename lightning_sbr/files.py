@@ -1,15 +1,22 @@
 """Writing files so that a kill never leaves half of one, and reading them without running code."""
 
+import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
+import polars as pl
+import pooch
 
 from lightning_sbr.errors import UserError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SBR_CACHE") or pooch.os_cache("lightning_sbr")).expanduser()
 
 
 @contextmanager
@@ -24,13 +31,26 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_text(text: str, path: Path) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(content: dict[str, Any], path: Path) -> None:
+    write_text(json.dumps(content, indent=2) + "\n", path)
+
+
 def save_tensors(content: dict[str, Any], path: Path) -> None:
+    import torch  # noqa: PLC0415  (reports use this module, and should not wait for torch)
+
     with atomic(path) as scratch, scratch.open("wb") as file:
         torch.save(content, file)
 
 
 def load_tensors(path: Path) -> dict[str, Any]:
     """Read tensors and plain containers onto the CPU, and refuse everything else."""
+    import torch  # noqa: PLC0415
+
     with path.open("rb") as file:
         try:
             return dict(torch.load(file, map_location="cpu", weights_only=True))
@@ -39,3 +59,12 @@ def load_tensors(path: Path) -> dict[str, Any]:
                 f"{path} is damaged or holds more than tensors and plain values, so it was not "
                 "loaded. Restore it from a copy."
             ) from error
+
+
+def write_spreadsheet(table: pl.DataFrame, path: Path) -> None:
+    """CSV or TSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
+    formula = r"^([=+\-@\t\r])"
+    table = table.with_columns(pl.col(pl.String).str.replace(formula, "'${1}"))
+    table.columns = [re.sub(formula, r"'\1", name) for name in table.columns]
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        table.write_csv(file, separator="\t" if path.suffix.lower() == ".tsv" else ",")

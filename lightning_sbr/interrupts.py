@@ -19,6 +19,19 @@ class StopOnSigterm(Callback):
 
 
 @contextmanager
+def sigterm_interrupts() -> Iterator[None]:
+    """For a process that starts runs, so that it can stop them before it ends."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
 def interruptible() -> Iterator[None]:
     """Undo what Lightning makes of an interrupt: it exits, and leaves Ctrl-C ignored."""
     handler = signal.getsignal(signal.SIGINT)

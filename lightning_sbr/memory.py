@@ -1,7 +1,8 @@
-"""Keeping the memory that every step needs again."""
+"""The process's memory: keeping what every step needs again, and measuring its peak."""
 
 import ctypes
 import platform
+import sys
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>; see mallopt(3)
 
@@ -16,3 +17,13 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(M_TRIM_THRESHOLD, 256 << 20)
+
+
+def peak_gigabytes() -> float:
+    """The most memory that this process has held on the host; 0 on Windows, which cannot say."""
+    if sys.platform == "win32":
+        return 0.0
+    import resource  # noqa: PLC0415
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e9 if sys.platform == "darwin" else peak * 1024 / 1e9

@@ -1,6 +1,8 @@
 """P@K and MRR@K, in percent, from the targets' ranks."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -74,3 +76,8 @@ class RankingMetrics(MetricCollection):
         }
         super().__init__(metrics, compute_groups=False)
         self.names = list(metrics)  # in the papers' order; the collection sorts its own keys
+
+
+def merit(scores: Mapping[str, Any], names: Sequence[str]) -> float:
+    """One number for several metrics: their geometric mean, in which equal relative gains tie."""
+    return float(math.prod(float(scores[name]) for name in names) ** (1 / len(names)))

@@ -6,11 +6,13 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from lightning import Callback, LightningModule, Trainer
+from torch import Tensor
 
 from lightning_sbr.curves import Row
 from lightning_sbr.errors import UserError
 from lightning_sbr.files import atomic, save_tensors
-from lightning_sbr.runs import FORMAT, Run
+from lightning_sbr.folder import FORMAT
+from lightning_sbr.runs import Run
 
 
 @dataclass
@@ -21,6 +23,7 @@ class Progress:
     curves: list[Row] = field(default_factory=list)
     selected_epoch: int | None = None
     validation: dict[str, float] | None = None  # the scores of that epoch
+    trees: Tensor | None = None  # a reranker's, once its first stage has been selected
     seconds: float = 0.0
 
     def __post_init__(self) -> None:

@@ -1,6 +1,5 @@
 """The run folder: complete by itself, movable, and never overwritten by another run."""
 
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,27 +13,14 @@ import polars as pl
 from lightning_sbr.config import as_yaml, make_model
 from lightning_sbr.data import Catalogue
 from lightning_sbr.errors import UserError
-from lightning_sbr.files import atomic, load_tensors, save_tensors
+from lightning_sbr.files import atomic, load_tensors, save_tensors, write_json, write_text
+from lightning_sbr.folder import FORMAT, RunFolder, checked
 from lightning_sbr.models import MODELS, Model
 from lightning_sbr.settings import Settings
 
-FORMAT = 1  # of all files in the folder; results.json and both checkpoints carry it
 
-
-class Run:
+class Run(RunFolder):
     """A run folder, at any point of its life."""
-
-    def __init__(self, folder: str | PathLike[str]) -> None:
-        self.folder = Path(folder).expanduser()
-        self.config_file = self.folder / "config.yaml"
-        self.model_file = self.folder / "model.ckpt"
-        self.last_file = self.folder / "last.ckpt"
-        self.results_file = self.folder / "results.json"
-        self.curves_file = self.folder / "metrics.csv"
-        self.ranks_file = self.folder / "ranks.parquet"
-
-    def __repr__(self) -> str:
-        return f"Run({str(self.folder)!r})"
 
     @classmethod
     def create(cls, folder: str | PathLike[str] | None, settings: Settings) -> Self:
@@ -52,13 +38,6 @@ class Run:
             raise UserError(f"{run.folder} is not empty. Choose a new or empty folder for --out.")
         run.config_file.touch(exist_ok=False)  # fails for the second in a race
         run.write_config(settings)
-        return run
-
-    @classmethod
-    def open(cls, folder: str | PathLike[str]) -> Self:
-        run = cls(folder)
-        if not run.config_file.is_file():
-            raise UserError(f"{run.folder} is not a run folder: it has no config.yaml.")
         return run
 
     @contextmanager
@@ -80,22 +59,11 @@ class Run:
                 Path(lock.lock_file).unlink(missing_ok=True)
             lock.release()
 
-    @property
-    def finished(self) -> bool:
-        return self.results_file.exists()
-
-    @property
-    def results(self) -> dict[str, Any]:
-        self._require(self.results_file)
-        return self._checked(json.loads(self.results_file.read_bytes()), self.results_file)
-
     def write_config(self, settings: Settings) -> None:
-        with atomic(self.config_file) as scratch:
-            scratch.write_text(as_yaml(settings), encoding="utf-8")
+        write_text(as_yaml(settings), self.config_file)
 
     def write_results(self, results: dict[str, Any]) -> None:
-        with atomic(self.results_file) as scratch:
-            scratch.write_text(json.dumps({"format": FORMAT, **results}, indent=2) + "\n")
+        write_json({"format": FORMAT, **results}, self.results_file)
 
     def write_curves(self, rows: list[dict[str, Any]]) -> None:
         table = (
@@ -112,9 +80,11 @@ class Run:
         content = {
             "format": FORMAT,
             "model": settings.model,
+            "first": settings.first,
             "catalogue": model.catalogue.state(),
             "state_dict": {name: value.cpu() for name, value in model.state_dict().items()},
         }
+        model.on_save_checkpoint(content)
         save_tensors(content, self.model_file)
 
     def load_model(self, model: str | type[Model] | None = None) -> Model:
@@ -125,14 +95,19 @@ class Run:
         """
         self._require(self.model_file)
         content = self.load_checkpoint(self.model_file)
-        name = content["model"]["name"]
-        if model is None and name not in MODELS and name.rpartition(".")[0] not in sys.modules:
-            raise UserError(
-                f"This run's model, {name}, is not built in. If you trust that code, allow its "
-                f"import with --model {name}."
-            )
+        parts: dict[str, Any] = {group: content.get(group) for group in ("model", "first")}
+        for group, part in parts.items():
+            name = part and part["name"]
+            if model is not None and group == ("first" if parts["first"] else "model"):
+                parts[group] = part | {"name": model}
+            elif name and name not in MODELS and name.rpartition(".")[0] not in sys.modules:
+                raise UserError(
+                    f"This run's model, {name}, is not built in. If you trust that code, allow "
+                    f"its import with --model {name}."
+                )
         catalogue = Catalogue.from_state(content["catalogue"])
-        loaded = make_model(content["model"] | {"name": model or name}, catalogue)
+        loaded = make_model(parts["model"], catalogue, parts["first"])
+        loaded.on_load_checkpoint(content)
         try:
             loaded.load_state_dict(content["state_dict"])
         except (RuntimeError, AttributeError) as error:
@@ -141,23 +116,7 @@ class Run:
         return loaded.eval()
 
     def load_checkpoint(self, path: Path) -> dict[str, Any]:
-        return self._checked(load_tensors(path), path)
-
-    def _require(self, path: Path) -> None:
-        if not path.exists():
-            hint = " Finish the run with `sbr train --resume`." if self.last_file.exists() else ""
-            raise UserError(f"{self.folder} has no {path.name}.{hint}")
-
-    @staticmethod
-    def _checked(content: dict[str, Any], path: Path) -> dict[str, Any]:
-        if "format" not in content:
-            raise UserError(f"{path} was not written by lightning_sbr.")
-        if content["format"] != FORMAT:
-            raise UserError(
-                f"{path} has format {content['format']}, and this version reads {FORMAT}. "
-                "Upgrade lightning_sbr."
-            )
-        return content
+        return checked(load_tensors(path), path, FORMAT)
 
 
 def _new_folder(stem: str) -> Path:

@@ -2,16 +2,19 @@
 
 import os
 import shlex
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
 from lightning_sbr.curves import Row
 from lightning_sbr.display import note
 from lightning_sbr.progress import Progress
-from lightning_sbr.settings import Settings
+from lightning_sbr.settings import Settings, WandbSettings
 
 if TYPE_CHECKING:
     import wandb
@@ -41,7 +44,7 @@ class Tracker:
 @contextmanager
 def tracking(settings: Settings, folder: Path, progress: Progress) -> Iterator[Tracker]:
     """One tracker for all stages. A resumed run continues its W&B run."""
-    run = None if settings.wandb.mode == "disabled" else _start(settings, folder, progress.wandb_id)
+    run = _start(settings.wandb, folder, progress.wandb_id, asdict(settings))
     if run is None:
         yield Tracker()
         return
@@ -60,7 +63,31 @@ def tracking(settings: Settings, folder: Path, progress: Progress) -> Iterator[T
             run.finish(exit_code)
 
 
-def _start(settings: Settings, folder: Path, run_id: str) -> "wandb.Run | None":
+def log_tables(settings: WandbSettings, folder: Path, tables: dict[str, pl.DataFrame]) -> None:
+    """A study's final tables, as one more run in its group."""
+    if run := _start(settings, folder, uuid.uuid4().hex[:12], {}):
+        import wandb  # noqa: PLC0415
+
+        with suppress(Exception), run:
+            for name, table in tables.items():
+                run.log(
+                    {
+                        name: wandb.Table(
+                            columns=list(table.columns), data=list(map(list, table.rows()))
+                        )
+                    }
+                )
+
+
+def project_name(chosen: str | None) -> str:
+    return chosen or os.environ.get("WANDB_PROJECT") or "lightning_sbr"
+
+
+def _start(
+    settings: WandbSettings, folder: Path, run_id: str, config: dict[str, Any]
+) -> "wandb.Run | None":
+    if settings.mode == "disabled":
+        return None
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # offline should mean offline
     import wandb  # noqa: PLC0415  (it takes a second, and may not be wanted)
 
@@ -79,10 +106,10 @@ def _start(settings: Settings, folder: Path, run_id: str) -> "wandb.Run | None":
             id=run_id,
             name=folder.resolve().name,
             dir=folder,
-            project=settings.wandb.project or os.environ.get("WANDB_PROJECT") or "lightning_sbr",
-            entity=settings.wandb.entity,
-            group=settings.wandb.group,
-            config=asdict(settings),
+            project=project_name(settings.project),
+            entity=settings.entity,
+            group=settings.group,
+            config=config,
             settings=options,
             reinit="create_new",
         )
@@ -92,7 +119,7 @@ def _start(settings: Settings, folder: Path, run_id: str) -> "wandb.Run | None":
         configured = wandb.setup(wandb.Settings(silent=True)).settings.mode
         if configured == "disabled":
             return None
-        may_upload = settings.wandb.mode == "auto" and configured not in ("offline", "dryrun")
+        may_upload = settings.mode == "auto" and configured not in ("offline", "dryrun")
         if may_upload and wandb.login(prompt=False, verify=False):
             run = init(resume="allow")
             note(f"W&B: {run.url}")

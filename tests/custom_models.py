@@ -96,3 +96,11 @@ class Scripted(NeuralModel):
         scores = torch.zeros(len(prefixes), len(self.catalogue), device=self.device)
         scores[:, 100] = torch.where(prefixes.last(prefixes.items) < hits, 1.0, -1.0)
         return scores
+
+
+class Flaky(Constant):
+    """Fails with seed 1 while there is a file called `outage`."""
+
+    def fit_tables(self, train):
+        if torch.initial_seed() == 1 and os.path.exists("outage"):
+            raise RuntimeError("the power went out")

@@ -3,9 +3,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lightning_sbr.config import recipes_of, resolve
+from lightning_sbr.config import resolve
 from lightning_sbr.data import DATA_SETS
 from lightning_sbr.models import MODELS
+from lightning_sbr.recipes import recipes_of
 
 QUICK = ["--data.sessions", 100, "--trainer.max_epochs", 1, "--wandb.mode", "disabled"]
 
@@ -34,7 +35,7 @@ def test_a_terminal_gets_bars_with_the_rate_and_the_time_left(sbr, monkeypatch):
         ("--model os.path", "is not a model"),
         ("--model lightning_sbr.models.NeuralModel", "is not a model"),
         ("--data digineica", "Did you mean diginetica?"),
-        ("--data .", "has no all_train_seq.txt"),
+        ("--data .", "no prepared split"),
         ("--recipe best", "Choose from: paper"),
         ("--batchsize 5", "Did you mean --batch_size?"),
         ("--batch 5", "no option --batch."),

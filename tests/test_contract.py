@@ -20,6 +20,7 @@ VARIANTS = [
     "narm --model.softmax false",
     "fpmc --model.taste true",
     "gru4rec --loss.name bpr_max --loss.negatives 64 --loss.popularity_power 0.3",
+    "srgnn --loss.name sampled_softmax --scoring.cosine 9 --scoring.repeat_bonus true",
     "custom_models.Counting --model.dim 32",
 ]
 

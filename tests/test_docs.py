@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from lightning_sbr import Run, train
+from lightning_sbr.study.plan import Study
 
 ROOT = Path(__file__).parents[1]
 
@@ -17,6 +18,29 @@ def blocks(page, language):
 def test_your_own_split(quick):
     exec(blocks("docs/data.md", "python")[0], {})
     assert train(**quick | {"data": "shop"}).results["test"]["examples"] == 2
+
+
+def test_from_a_click_log_to_recommendations(sbr):
+    making, asking = blocks("docs/your-log.md", "python")
+    exec(making, {})
+    for line in blocks("docs/your-log.md", "sh")[0].splitlines():
+        quiet = ["--wandb.mode", "disabled"] if " train " in line else []
+        assert sbr(*shlex.split(line)[1:], *quiet)[0] == 0
+    assert Path("next.csv").read_text().count("\n") == 1 + 300 * 20
+    exec(asking, names := {})
+    assert {"sku-8", "sku-9"} & set(names["answer"].items)
+
+
+def test_the_manuals_study_parses():
+    Path("my_models.py").write_text(blocks("docs/extending.md", "python")[0])
+    Path("clicks.csv").touch()
+    Path("depth.yaml").write_text(blocks("docs/studies.md", "yaml")[0])
+    assert len(Study.read(Path("depth.yaml")).jobs) == 2 * (3 + 2 * 3 + 1)
+    del sys.modules["my_models"]
+
+
+def test_the_manuals_results_are_those_of_the_committed_runs(python):
+    python(ROOT / "experiments" / "write_results.py", "--check")
 
 
 def test_loading_a_run(quick, capsys):
@@ -41,7 +65,7 @@ def test_a_plain_trainer():
 
 def test_the_readme(capsys):
     code = blocks("README.md", "python")[0]
-    exec(code.replace("seed=1", "seed=1, wandb={'mode': 'disabled'}"), {})
+    exec(code.replace("seed=1", "seed=1, refit=False, wandb={'mode': 'disabled'}"), {})
     assert float(capsys.readouterr().out.split()[-1]) > 40  # chance is 4
 
 

@@ -6,6 +6,7 @@ import torch
 
 from lightning_sbr import train
 from lightning_sbr.nn import Bonus, Logits, pairwise
+from lightning_sbr.nn.sampling import NegativeSampler
 
 
 def sigmoid(x):
@@ -41,10 +42,10 @@ def test_sampled_losses_match_their_formulas_and_skip_the_target(name, negatives
 
 
 @pytest.mark.parametrize(
-    ("power", "shares"), [(0, [1, 1, 1, 1]), (0.5, [0, 1, 3, 0]), (1, [0, 1, 9, 0])]
+    ("power", "shares"), [(0, [1, 1, 1, 1]), (0.5, [1, 1, 3, 1]), (1, [1, 1, 9, 1])]
 )
 def test_negatives_follow_popularity(power, shares):
-    drawn = pairwise.NegativeSampler(torch.tensor([0, 1, 9, 0]), power)(20_000)
+    drawn = NegativeSampler(torch.tensor([0, 1, 9, 0]), power)(20_000)
     expected = [share / sum(shares) for share in shares]
     assert (drawn.bincount(minlength=4) / 20_000).tolist() == pytest.approx(expected, abs=0.015)
 

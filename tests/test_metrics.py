@@ -3,7 +3,7 @@ import torch
 
 from lightning_sbr import UserError
 from lightning_sbr.metrics import HitRate, MeanReciprocalRank, RankingMetrics
-from lightning_sbr.nn.ranking import target_ranks, top_k
+from lightning_sbr.nn.ranking import ranks_in, top_k
 
 
 def test_case_10_the_mean_is_over_examples_not_batches():
@@ -20,7 +20,7 @@ def test_rank_k_is_a_hit_and_the_next_is_not():
 
 
 def test_case_10_a_constant_scorer_gains_nothing_from_ties():
-    assert HitRate(20)(target_ranks(torch.zeros(100, 100), torch.arange(100), 20)) == 20
+    assert HitRate(20)(ranks_in(top_k(torch.zeros(100, 100), 20), torch.arange(100))) == 20
 
 
 @pytest.mark.parametrize(("items", "place"), [(5, 3), (5000, 0), (5000, 2500), (5000, 4999)])
@@ -28,7 +28,7 @@ def test_case_10_a_nan_score_is_an_error(items, place):
     scores = torch.randn(3, items)
     scores[1, place] = torch.nan
     with pytest.raises(UserError, match="NaN"):
-        target_ranks(scores, torch.tensor([1, 1, 1]), 20)
+        top_k(scores, 20)
 
 
 @pytest.mark.parametrize("k", [0, -1])

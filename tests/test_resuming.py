@@ -1,13 +1,14 @@
 import json
 import shutil
 import signal
+from pathlib import Path
 
 import polars as pl
 import pytest
 import torch
 from custom_models import Counting, Dropping, Pool, Typed
 
-from lightning_sbr import Run, UserError, evaluate, resume, train
+from lightning_sbr import Recommender, Run, UserError, evaluate, report, resume, train
 from lightning_sbr.models import MODELS, NeuralModel
 from lightning_sbr.progress import SaveProgress
 
@@ -106,3 +107,13 @@ def test_a_models_arguments_keep_their_types(snapshots, quick):
     resumed = resume(snapshots[0])
     assert (resumed.load_model().sizes, resumed.load_model().pool) == ((1, 2), Pool.MEAN)
     assert evaluate(resumed.folder) == whole.results["test"]
+
+
+def test_run_folders_of_format_1_open_whole():
+    """tests/format1 holds a finished and an interrupted run of 0.1.0 on the same generated data."""
+    shutil.copytree(Path(__file__).parent / "format1", "old")
+    scores = Run("old/finished").results["test"]
+    assert evaluate("old/finished") == scores
+    assert resume("old/stopped").results["test"] == pytest.approx(scores, abs=0.01)
+    assert len(Recommender.load("old/finished").recommend(["sku-1"], 3).items) == 3
+    assert report("old/finished").frame()["P@20 short"].item() > 0

@@ -22,7 +22,7 @@ def test_case_9_a_moved_run_folder_loads_safely_and_scores_the_same(model, quick
     run = train(model, **quick | {"trainer.max_epochs": 1})
     files = {"config.yaml", "model.ckpt", "results.json", "metrics.csv", "ranks.parquet"}
     assert {path.name for path in run.folder.iterdir()} == files
-    assert torch.load(run.model_file, weights_only=True)["format"] == 1
+    assert torch.load(run.model_file, weights_only=True)["format"] == 2
     moved = Run(shutil.move(run.folder, "else where [1]"))
     assert evaluate(moved.folder) == moved.results["test"]
 
@@ -113,7 +113,7 @@ def test_a_checkpoint_neither_runs_code_nor_imports_any(quick):
     for changed, message in [
         (content | {"extra": Trap()}, "holds more than tensors"),
         (content | {"model": {"name": "stowaway.Own"}}, "--model stowaway.Own"),
-        (content | {"format": 2}, "Upgrade"),
+        (content | {"format": 3}, "Upgrade"),
     ]:
         torch.save(changed, run.model_file)
         with pytest.raises(UserError, match=message):

@@ -6,7 +6,10 @@ from typing import Any
 
 from lightning_sbr.data.catalogue import Catalogue
 from lightning_sbr.data.demo import Demo
+from lightning_sbr.data.logs.modules import ClickLog, SplitTables, find_parts
+from lightning_sbr.data.logs.tables import Frame, is_frame, store
 from lightning_sbr.data.module import SessionData
+from lightning_sbr.data.pickles import holds_pickles
 from lightning_sbr.data.prefixes import Prefixes
 from lightning_sbr.data.published import Diginetica, SplitFolder, Tmall, Yoochoose64
 from lightning_sbr.data.raw import DigineticaRaw, TmallRaw, Yoochoose4, Yoochoose64Raw
@@ -17,6 +20,7 @@ from lightning_sbr.errors import UserError, suggest
 __all__ = [
     "DATA_SETS",
     "Catalogue",
+    "ClickLog",
     "Demo",
     "Diginetica",
     "DigineticaRaw",
@@ -25,6 +29,7 @@ __all__ = [
     "Sessions",
     "Split",
     "SplitFolder",
+    "SplitTables",
     "Tmall",
     "TmallRaw",
     "Yoochoose4",
@@ -46,23 +51,31 @@ DATA_SETS: dict[str, type[SessionData]] = {
 }
 
 
-def find_data(name: str | PathLike[str]) -> tuple[str, type[SessionData]]:
-    """A data set's full name and its class. A folder's name is its absolute path."""
+def find_data(name: str | PathLike[str] | Frame) -> tuple[str, type[SessionData]]:
+    """A data set's full name and its class. That of a file or a folder is its absolute path."""
+    if is_frame(name):
+        name = store(name)
     name = str(Path(name).expanduser().absolute() if isinstance(name, PathLike) else name)
     if name in DATA_SETS:
         return name, DATA_SETS[name]
     path = Path(name).expanduser()
+    if path.is_file():
+        return str(path.absolute()), ClickLog
     if name and path.is_dir():
-        return str(path.resolve()), SplitFolder
+        if holds_pickles(path):
+            return str(path.resolve()), SplitFolder
+        return str(path.resolve()), SplitTables if find_parts(path)["test"] else ClickLog
     if name.lower() in DATA_SETS:
         return find_data(name.lower())
     raise UserError(
-        f"{name!r} is neither a data set nor a folder.{suggest(name, DATA_SETS)} Choose from "
-        f"{', '.join(DATA_SETS)}, or name the folder that holds a prepared split."
+        f"{name[:200]!r} is neither a data set nor a folder or file.{suggest(name, DATA_SETS)} "
+        f"Choose from {', '.join(DATA_SETS)}, or name your log or prepared split."
     )
 
 
 def open_data(name: str, **options: Any) -> SessionData:
-    """The DataModule for a data set's name or a folder's path."""
+    """The DataModule for a data set's name, or for the path of a file or a folder."""
     name, kind = find_data(name)
-    return SplitFolder(name, **options) if kind is SplitFolder else kind(**options)
+    if name not in DATA_SETS:
+        options["source"] = name
+    return kind(**options)

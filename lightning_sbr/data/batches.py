@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from lightning_sbr.data.prefixes import Prefixes
+from lightning_sbr.data.ragged import offsets_of, ranges
 from lightning_sbr.data.sessions import Sessions
+from lightning_sbr.settings import Shuffle
 
 
 class Batch(NamedTuple):
@@ -23,6 +25,7 @@ class Batches:
 
     All processes take the same number of steps, and together they see each example once. This is
     no `DataLoader` on purpose: Lightning would give that a sampler which repeats examples.
+    Shuffling by `sessions` keeps each session's examples together and in order.
     """
 
     def __init__(
@@ -31,12 +34,13 @@ class Batches:
         size: int,
         *,
         seed: int | None = None,
+        shuffle: Shuffle = "examples",
         rank: int = 0,
         processes: int = 1,
     ) -> None:
         self.sessions, self.seed, self.rank, self.processes = sessions, seed, rank, processes
         self.starts, self.stops = sessions.examples()
-        self.epoch = 0
+        self.shuffle, self.epoch = shuffle, 0
         # A remainder too small to give every process an example joins the batch before it.
         self.cuts = range(size, len(self.stops) - processes + 1, size)
 
@@ -44,18 +48,22 @@ class Batches:
         return len(self.cuts) + 1
 
     def __iter__(self) -> Iterator[Batch]:
-        count = len(self.stops)
-        if self.seed is None:
-            order = torch.arange(count)
-        else:
-            order = torch.from_numpy(
-                np.random.default_rng([self.seed, self.epoch]).permutation(count)
-            )
-        for first, stop in zip([0, *self.cuts], [*self.cuts, count], strict=True):
-            examples = order[first:stop][self.rank :: self.processes]
+        order = self._order()
+        for first, stop in zip([0, *self.cuts], [*self.cuts, len(order)], strict=True):
+            examples = order[first:stop].tensor_split(self.processes)[self.rank]
             stops = self.stops[examples]
             prefixes = self.sessions.prefixes(self.starts[examples], stops)
             yield Batch(prefixes, self.sessions.items[stops], examples, stop - first)
+
+    def _order(self) -> Tensor:
+        if self.seed is None:
+            return torch.arange(len(self.stops))
+        random = np.random.default_rng([self.seed, self.epoch])
+        if self.shuffle == "examples":
+            return torch.from_numpy(random.permutation(len(self.stops)))
+        counts = self.sessions.example_counts
+        sessions = torch.from_numpy(random.permutation(len(counts)))
+        return ranges(offsets_of(counts)[sessions], counts[sessions])[0]
 
     @property
     def sampler(self) -> Self:

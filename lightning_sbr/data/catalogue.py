@@ -11,6 +11,10 @@ from lightning_sbr.data.prefixes import Prefixes
 from lightning_sbr.data.sessions import Sessions
 from lightning_sbr.errors import UserError
 
+# Ranking holds this many scores at a time. Below 32 MB the allocator reuses its memory; above,
+# every batch pays for fresh pages.
+SCORES_PER_BATCH = 8_000_000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalogue:
@@ -31,10 +35,16 @@ class Catalogue:
         """For the models that need categories: an error if there are none."""
         if self.categories is None:
             raise UserError(
-                "This model needs item categories and the data has none. Add them (category.txt "
-                "in a split's folder), or for srmgnn use --model.categories false."
+                "This model needs item categories and the data has none. Name their column with "
+                "--data.category or their file with --data.categories (beside pickles it is "
+                "category.txt), or for srmgnn use --model.categories false."
             )
         return self.category_count or int(self.categories.max()) + 1
+
+    @property
+    def ranking_batch(self) -> int:
+        """How many prefixes to score at a time. Products are fastest for multiples of 16."""
+        return min(max(SCORES_PER_BATCH // len(self) // 16 * 16, 32), 2048)
 
     def categorise(self, sessions: Sessions) -> Sessions:
         """Give each click its item's category."""

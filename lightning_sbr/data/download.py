@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pooch
 
 from lightning_sbr.errors import UserError
+from lightning_sbr.files import cache_folder
 
 TIMEOUT = (3, 30)  # seconds to connect, and to wait for more data
 
@@ -17,10 +18,6 @@ TIMEOUT = (3, 30)  # seconds to connect, and to wait for more data
 class Download(NamedTuple):
     url: str
     sha256: str
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("SBR_CACHE") or pooch.os_cache("lightning_sbr")).expanduser()
 
 
 def fetch(data_set: str, files: Mapping[str, Download]) -> dict[str, Path]:

@@ -6,13 +6,14 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from lightning_sbr.data.hosted import Hosted, on_host
 from lightning_sbr.data.ragged import sum_by
 
 LABEL_BITS = 32  # items and categories are numbered below 2**32
 
 
-@dataclass(frozen=True)
-class SessionGraph:
+@dataclass
+class SessionGraph(Hosted):
     """A node per distinct label of each prefix, and an edge per distinct pair of successive clicks.
 
     >>> graph = SessionGraph.build(torch.tensor([5, 9, 5, 9, 5]), torch.tensor([0, 0, 0, 0, 1]))
@@ -39,6 +40,7 @@ class SessionGraph:
         sources, targets = _unpack(edges)
         return cls(node_labels, node_rows, clicks, sources, targets, counts)
 
+    @on_host
     def neighbourhoods(self) -> tuple[Tensor, Tensor, Tensor]:
         """Each node paired with itself and with every neighbour: nodes, neighbours and types.
 

@@ -1,6 +1,7 @@
 """The LightningDataModule underneath every data set."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -11,11 +12,9 @@ from lightning_sbr.data.catalogue import Catalogue
 from lightning_sbr.data.sessions import Sessions
 from lightning_sbr.data.split import Split
 from lightning_sbr.errors import UserError
+from lightning_sbr.settings import Shuffle
 
-# Ranking holds this many scores at a time. Below 32 MB the allocator reuses its memory; above,
-# every batch pays for fresh pages.
-SCORES_PER_BATCH = 8_000_000
-RANKING_BATCH_RANGE = (16, 2048)
+CHECKED_SHARE = 0.25
 
 
 class SessionData(LightningDataModule, ABC):
@@ -24,14 +23,25 @@ class SessionData(LightningDataModule, ABC):
     Args:
         batch_size: Training examples per step, over all processes together.
         seed: Decides the order of the training examples.
+        shuffle: Whether single examples are shuffled, or whole sessions.
         validate: Keep the latest training sessions out of training, for validation.
     """
 
     published_counts: ClassVar[dict[str, int]] = {}  # by the keys of `Split.summary`
+    option_groups: ClassVar[tuple[type, ...]] = ()  # dataclasses whose fields it takes too
 
-    def __init__(self, *, batch_size: int = 100, seed: int = 0, validate: bool = True) -> None:
+    def __init__(
+        self,
+        *,
+        batch_size: int = 100,
+        seed: int = 0,
+        shuffle: Shuffle = "examples",
+        validate: bool = True,
+    ) -> None:
         super().__init__()
         self.batch_size, self.seed, self.validate = batch_size, seed, validate
+        self.shuffle: Shuffle = shuffle
+        self.validation: Sessions | None = None  # a part of the held-out sessions, in their place
 
     @abstractmethod
     def load(self) -> Split:
@@ -42,6 +52,21 @@ class SessionData(LightningDataModule, ABC):
         return self.load()
 
     @property
+    def at_hand(self) -> bool:
+        """False for files that users have to fetch, or that are large, until they are here."""
+        return True
+
+    def to_score(self, catalogue: Catalogue) -> Split:
+        """A split whose test set a model of other training data can be scored on."""
+        if list(self.catalogue.ids) != list(catalogue.ids):
+            raise UserError(
+                "This data does not have the items that the run was trained on. Point --data to "
+                "a split with the same catalogue, or to a log in the run's item ids."
+            )
+        # Category numbers mean what they meant in training, whatever this data calls them.
+        return replace(self.split, test=catalogue.categorise(self.split.test))
+
+    @property
     def catalogue(self) -> Catalogue:
         return self.split.catalogue
 
@@ -49,10 +74,23 @@ class SessionData(LightningDataModule, ABC):
     def held_out(self) -> tuple[Sessions, Sessions]:
         return self.split.hold_out()
 
+    @cached_property
+    def reranking_slices(self) -> tuple[Sessions, Sessions]:
+        """The held-out sessions in two: the earlier for a second stage, the rest to validate it."""
+        held = self.held_out[1]
+        later, check = held.latest(int(held.num_examples * CHECKED_SHARE))
+        if not later.num_examples:
+            raise UserError("There are too few sessions to fit a reranker. Use another model.")
+        return later, check
+
     @property
     def train_sessions(self) -> Sessions:
         """All that a model may learn from."""
         return self.held_out[0] if self.validate else self.split.train
+
+    @property
+    def validation_sessions(self) -> Sessions:
+        return self.held_out[1] if self.validation is None else self.validation
 
     def check(self, processes: int) -> None:
         """Read the data, and refuse it now if it cannot be trained on."""
@@ -67,18 +105,18 @@ class SessionData(LightningDataModule, ABC):
         return self._batches(self.train_sessions, self.batch_size, self.seed)
 
     def val_dataloader(self) -> Batches | list[Batches]:
-        return self._ranking_batches(self.held_out[1]) if self.validate else []
+        return self._ranking_batches(self.validation_sessions) if self.validate else []
 
     def test_dataloader(self) -> Batches:
         return self._ranking_batches(self.split.test)
 
     def _ranking_batches(self, sessions: Sessions) -> Batches:
-        smallest, largest = RANKING_BATCH_RANGE
-        size = min(max(SCORES_PER_BATCH // len(self.catalogue), smallest), largest)
+        size = self.catalogue.ranking_batch
         return self._batches(sessions, size * (self.trainer.world_size if self.trainer else 1))
 
     def _batches(self, sessions: Sessions, size: int, seed: int | None = None) -> Batches:
-        if self.trainer is None:
-            return Batches(sessions, size, seed=seed)
-        rank, processes = self.trainer.global_rank, self.trainer.world_size
-        return Batches(sessions, size, seed=seed, rank=rank, processes=processes)
+        trainer = self.trainer
+        rank, processes = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
+        return Batches(
+            sessions, size, seed=seed, shuffle=self.shuffle, rank=rank, processes=processes
+        )

@@ -10,14 +10,25 @@ import torch
 from torch import Tensor
 
 from lightning_sbr.data.catalogue import Catalogue
-from lightning_sbr.data.sessions import Sessions
+from lightning_sbr.data.sessions import Sessions, fold_examples
 from lightning_sbr.data.split import Split
 from lightning_sbr.errors import UserError
 
 TRAIN, TEST, CATEGORIES = "all_train_seq.txt", "test.txt", "category.txt"
+EXPANDED_TRAIN = "train.txt"  # read if there is no TRAIN
 MAX_CLICKS_PER_FILE = 200_000_000  # a small pickle can refer to one list without end
 
 T = TypeVar("T")
+
+
+def holds_pickles(folder: Path) -> bool:
+    """Whether it has this layout's own file, or one that starts as a pickled pair does."""
+    for name in (TEST, EXPANDED_TRAIN):
+        if (folder / name).is_file():
+            with (folder / name).open("rb") as file:
+                if file.read(2).startswith((b"\x80", b"((", b"(]", b"(l")):
+                    return True
+    return (folder / TRAIN).exists()
 
 
 def read_split(files: Mapping[str, Path]) -> Split:
@@ -25,8 +36,12 @@ def read_split(files: Mapping[str, Path]) -> Split:
 
     The catalogue is every item that any of them names, in rising order.
     """
-    train = _read(files[TRAIN], _sessions, "a list of sessions, each a list of item numbers")
-    test = _read(files[TEST], _examples, "a pair (prefixes, targets) of item numbers")
+    pair = "a pair (prefixes, targets) of item numbers"
+    if TRAIN in files:
+        train = _read(files[TRAIN], _sessions, "a list of sessions, each a list of item numbers")
+    else:
+        train = _read(files[EXPANDED_TRAIN], _examples, pair)
+    test = _read(files[TEST], _examples, pair)
     ids, categories = torch.cat([train.items, test.items]).unique(), None
     if CATEGORIES in files:
         items, labels = _read(files[CATEGORIES], _categories, "a dict of item number: category")
@@ -84,7 +99,6 @@ def _sessions(sessions: Any) -> Sessions:
 
 
 def _examples(pair: Any) -> Sessions:
-    """Fold expanded examples back into sessions, which yield exactly those examples again."""
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise TypeError("it is not a pair")
     prefixes, targets = pair
@@ -92,19 +106,9 @@ def _examples(pair: Any) -> Sessions:
     _check_numbers(targets)
     if len(prefixes) != len(targets):
         raise ValueError(f"it has {len(prefixes):,} prefixes and {len(targets):,} targets")
-    sessions: list[list[int]] = []
-    context: list[int] = []
-    for prefix, target in zip(prefixes, targets, strict=True):
-        if not prefix:
-            raise ValueError("one of its prefixes is empty")
-        clicks = [*prefix, target]
-        if sessions and context[-1] == len(clicks) and clicks == sessions[-1][: len(clicks)]:
-            context[-1] -= 1  # the same session again, one click shorter
-        elif sessions and clicks[:-1] == sessions[-1]:
-            sessions[-1] = clicks  # ... or one click longer
-        else:
-            sessions.append(clicks)
-            context.append(len(prefix))
+    if not all(prefixes):
+        raise ValueError("one of its prefixes is empty")
+    sessions, context = fold_examples(prefixes, targets)
     return replace(_sessions(sessions), context=torch.tensor(context, dtype=torch.int64))
 
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
 
 from lightning_sbr.data.graph import SessionGraph
-from lightning_sbr.data.ragged import max_by, softmax_by, sum_by
+from lightning_sbr.data.hosted import Hosted, on_host
+from lightning_sbr.data.ragged import max_by, offsets_of, ranges, softmax_by, sum_by
 
 # A prefix keeps its newest clicks up to this many, so that a robot's session costs linear time.
 MAX_CLICKS = 200
@@ -17,7 +18,7 @@ Pooling = Literal["sum", "mean", "max", "min"]
 
 
 @dataclass
-class Prefixes:
+class Prefixes(Hosted):
     """The clicks so far of several visitors, end to end, oldest first and without padding.
 
     The pooling methods take a value per click, [clicks, ...], and give one per prefix,
@@ -37,14 +38,6 @@ class Prefixes:
 
     def __len__(self) -> int:
         return len(self.lengths)
-
-    def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Move to a device. Lightning calls this on every batch."""
-        items, rows, lengths = (
-            part.to(*args, **kwargs) for part in (self.items, self.rows, self.lengths)
-        )
-        categories = None if self.categories is None else self.categories.to(*args, **kwargs)
-        return type(self)(items, rows, lengths, categories)
 
     def followed_by(self, items: Tensor) -> Self:
         """Each prefix with one more click, and without categories."""
@@ -70,16 +63,55 @@ class Prefixes:
         return self.spread(self.lengths) - 1 - self.ages
 
     @cached_property
+    @on_host
     def graph(self) -> SessionGraph:
         """The graph over each prefix's items."""
         return SessionGraph.build(self.items, self.rows)
 
     @cached_property
+    def node_ages(self) -> Tensor:
+        """[nodes] The age of the newest click on each node of `graph`."""
+        return -max_by(-self.ages, self.graph.clicks, len(self.graph.labels))
+
+    @cached_property
+    @on_host
     def category_graph(self) -> SessionGraph:
         """The graph over each prefix's categories."""
         if self.categories is None:
             raise ValueError("These prefixes have no categories.")
         return SessionGraph.build(self.categories, self.rows)
+
+    @on_host
+    def packing(self) -> tuple[list[int], Tensor, Tensor]:
+        """For a `PackedSequence`: each step's size, each slot's click and each click's slot.
+
+        It lists all first clicks, then all second ones, longest prefix first.
+        """
+        sizes = torch.bincount(self.positions)
+        places = self.lengths.argsort(descending=True, stable=True).argsort()
+        slots = (sizes.cumsum(0) - sizes)[self.positions] + self.spread(places)
+        return sizes.tolist(), slots.argsort(), slots
+
+    @on_host
+    def trunks(self) -> tuple["Prefixes", Tensor]:
+        """The prefixes that the next one does not extend, and each click's place in them.
+
+        A causal encoder reads just these, which is one pass over a session whose prefixes come
+        in order. They have no categories.
+
+        >>> rows, lengths = torch.tensor([0, 1, 1, 2]), torch.tensor([1, 2, 1])
+        >>> trunks, places = Prefixes(torch.tensor([4, 4, 2, 7]), rows, lengths).trunks()
+        >>> trunks.items.tolist(), places.tolist()
+        ([4, 2, 7], [0, 0, 1, 2])
+        """
+        clicks, lengths = torch.arange(len(self.items), device=self.device), self.lengths
+        in_next = (clicks + self.spread(lengths)).clamp(max=len(clicks) - 1)
+        differences = self.sum((self.items != self.items[in_next]).long())
+        kept = (lengths.diff(append=lengths[-1:]) != 1) | (differences > 0)
+        sources, rows = ranges(offsets_of(lengths)[:-1][kept], lengths[kept])
+        starts = offsets_of(lengths[kept])[kept.cumsum(0) - kept.long()]  # of each prefix's trunk
+        trunks = Prefixes(self.items[sources], rows, lengths[kept])
+        return trunks, self.spread(starts) + self.positions
 
     def last(self, values: Tensor) -> Tensor:
         return values.index_select(0, self.last_clicks)

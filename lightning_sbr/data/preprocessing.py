@@ -10,10 +10,17 @@ from datetime import timedelta
 
 import polars as pl
 import torch
-from torch import Tensor
 
 from lightning_sbr.data.catalogue import Catalogue
-from lightning_sbr.data.sessions import Sessions
+from lightning_sbr.data.frames import (
+    Filtered,
+    as_sessions,
+    as_tensor,
+    commonest_categories,
+    item_categories,
+    number,
+    session_lengths,
+)
 from lightning_sbr.data.split import Split, Step
 from lightning_sbr.errors import UserError
 
@@ -29,14 +36,14 @@ class Protocol:
 
 
 def preprocess(
-    clicks: pl.DataFrame, protocol: Protocol, item_categories: pl.DataFrame | None = None
+    clicks: pl.DataFrame, protocol: Protocol, listed: pl.DataFrame | None = None
 ) -> Split:
     """Split `clicks`, which are in file order.
 
     Their columns are `session`, `item` and `time`, and perhaps `order` (within the session) and
-    `category`. Categories may instead come per `item`, in `item_categories`.
+    `category`. Categories may instead come per `item`, in `listed`.
     """
-    log = _Log(clicks)
+    log = Filtered(clicks)
     del clicks  # 33 million rows should not stay in memory twice
     if protocol.last_session:
         beyond = pl.col("session") > protocol.last_session
@@ -73,25 +80,10 @@ def preprocess(
     catalogue = Catalogue(ids.cast(pl.String).to_list())
     if "category" in numbered.columns:
         return _with_click_categories(catalogue, train, test, log.steps)
-    if item_categories is not None:
-        listed = item_categories.unique("item", keep="first")
-        labels = ids.to_frame().join(listed, "item", "left", maintain_order="left")["category"]
-        catalogue = replace(catalogue, categories=_number(labels, labels.drop_nulls()))
-    parts = (catalogue.categorise(_sessions(part)) for part in (train, test))
+    if listed is not None:
+        catalogue = replace(catalogue, categories=item_categories(ids, listed))
+    parts = (catalogue.categorise(as_sessions(part)) for part in (train, test))
     return Split(catalogue, next(parts), next(parts), log.steps)
-
-
-class _Log:
-    """Clicks, with a record of what each filter took from them."""
-
-    def __init__(self, clicks: pl.DataFrame) -> None:
-        self.clicks = clicks
-        self.steps: list[Step] = []
-
-    def keep(self, dropped: str, condition: pl.Expr | pl.Series) -> None:
-        before, self.clicks = self.clicks, self.clicks.filter(condition)
-        sessions = before["session"].n_unique() - self.clicks["session"].n_unique()
-        self.steps.append(Step(dropped, len(before) - len(self.clicks), sessions))
 
 
 def _in_time_order(clicks: pl.DataFrame) -> pl.DataFrame:
@@ -119,7 +111,7 @@ def _in_time_order(clicks: pl.DataFrame) -> pl.DataFrame:
 
 def _latest_share(clicks: pl.DataFrame, in_training: pl.Expr, fraction: int) -> pl.Series:
     """Which clicks make up the last examples. A session that is cut keeps its shortest prefixes."""
-    lengths = _lengths(clicks.select("session", "time").filter(in_training))
+    lengths = session_lengths(clicks.select("session", "time").filter(in_training))
     later = (lengths - 1).flip(0).cumsum(0).flip(0) - (lengths - 1)  # examples after each session
     examples = (int((lengths - 1).sum()) // fraction - later).clamp(min=0).minimum(lengths - 1)
     kept = torch.where(examples > 0, examples + 1, 0)
@@ -133,32 +125,11 @@ def _with_click_categories(
 ) -> Split:
     """Clicks keep their own category; the catalogue gets each item's commonest in training."""
     known = train["category"].unique(maintain_order=True)
-    commonest = (
-        train.group_by("item", "category", maintain_order=True)
-        .len()
-        .sort("len", descending=True, maintain_order=True)
-        .unique("item", keep="first")
-    )
+    commonest = commonest_categories(train)
     categories = torch.full((len(catalogue),), len(known))
-    categories[_tensor(commonest["item"])] = _number(commonest["category"], known)
+    categories[as_tensor(commonest["item"])] = number(commonest["category"], known)
     catalogue = replace(catalogue, categories=categories, category_count=len(known) + 1)
-    parts = (replace(_sessions(p), categories=_number(p["category"], known)) for p in (train, test))
+    parts = (
+        replace(as_sessions(p), categories=number(p["category"], known)) for p in (train, test)
+    )
     return Split(catalogue, next(parts), next(parts), steps)
-
-
-def _number(labels: pl.Series, known: pl.Series) -> Tensor:
-    """Number the `known` labels by first appearance. All others share the next number."""
-    known = known.unique(maintain_order=True)
-    return _tensor(labels.replace_strict(known, range(len(known)), default=len(known)))
-
-
-def _sessions(clicks: pl.DataFrame) -> Sessions:
-    return Sessions.from_lengths(_tensor(clicks["item"]), _lengths(clicks))
-
-
-def _lengths(clicks: pl.DataFrame) -> Tensor:
-    return _tensor(clicks["session"].rle().struct.field("len"))
-
-
-def _tensor(column: pl.Series) -> Tensor:
-    return torch.from_numpy(column.cast(pl.Int64).to_numpy(writable=True))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from lightning_sbr.data.cache import cached
 from lightning_sbr.data.download import Download, fetch
 from lightning_sbr.data.module import SessionData
-from lightning_sbr.data.pickles import CATEGORIES, TEST, TRAIN, read_split
+from lightning_sbr.data.pickles import CATEGORIES, EXPANDED_TRAIN, TEST, TRAIN, read_split
 from lightning_sbr.data.split import Split
 from lightning_sbr.errors import UserError
 
@@ -103,14 +103,16 @@ class Tmall(PublishedSplit):
 class SplitFolder(SessionData):
     """A folder that holds all_train_seq.txt, test.txt and, optionally, category.txt."""
 
-    def __init__(self, path: str | Path, **options: Any) -> None:
+    def __init__(self, source: str | Path, **options: Any) -> None:
         super().__init__(**options)
-        self.path = Path(path)
+        self.path = Path(source)
 
     def load(self) -> Split:
-        paths = {name: self.path / name for name in (TRAIN, TEST, CATEGORIES)}
+        only_expanded = (self.path / EXPANDED_TRAIN).is_file() and not (self.path / TRAIN).exists()
+        train = EXPANDED_TRAIN if only_expanded else TRAIN
+        paths = {name: self.path / name for name in (train, TEST, CATEGORIES)}
         files = {name: path for name, path in paths.items() if path.is_file()}
-        if missing := [name for name in (TRAIN, TEST) if name not in files]:
+        if missing := [name for name in (train, TEST) if name not in files]:
             raise UserError(
                 f"{self.path} has no {' and no '.join(missing)}. A prepared split is a folder with "
                 f"{TRAIN}, {TEST} and, optionally, {CATEGORIES}."

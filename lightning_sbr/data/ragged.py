@@ -45,3 +45,27 @@ def softmax_by(logits: Tensor, groups: Tensor, count: int) -> Tensor:
     """A softmax within each group."""
     weights = (logits - max_by(logits.detach(), groups, count)[groups]).exp()
     return weights / sum_by(weights, groups, count).index_select(0, groups)
+
+
+def logsumexp_by(logits: Tensor, groups: Tensor, count: int) -> Tensor:
+    """The logarithm of each group's sum of exponentials."""
+    highest = max_by(logits.detach(), groups, count)
+    return sum_by((logits - highest[groups]).exp(), groups, count).log() + highest
+
+
+def top_by(values: Tensor, groups: Tensor, k: int) -> Tensor:
+    """Where each group's `k` largest float32 values are, by group. Of equal ones, the first.
+
+    >>> top_by(torch.tensor([1.0, 3.0, 1.0, 2.0]), torch.tensor([0, 0, 0, 1]), 2).tolist()
+    [1, 0, 3]
+    """
+    order = ((groups << 32) - sortable(values)).argsort(stable=True)
+    sizes = groups.bincount()
+    return order[ranges(offsets_of(sizes)[:-1], sizes.clamp(max=k))[0]]
+
+
+def sortable(values: Tensor) -> Tensor:
+    """Integers below 2**31 in size that sort as the float32 `values` do, and faster."""
+    bits = values.float().view(torch.int32)  # a sign and a magnitude
+    signs = bits >> 31
+    return (((bits & 0x7FFFFFFF) ^ signs) - signs).long()

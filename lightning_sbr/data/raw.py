@@ -8,13 +8,14 @@ from typing import Any, ClassVar
 import polars as pl
 
 from lightning_sbr.data.cache import cached
-from lightning_sbr.data.download import cache_folder, mirrored, unpack
+from lightning_sbr.data.download import mirrored, unpack
 from lightning_sbr.data.module import SessionData
 from lightning_sbr.data.preprocessing import Protocol, preprocess
 from lightning_sbr.data.published import Diginetica, Tmall, Yoochoose64
 from lightning_sbr.data.raw_files import Column, RawFile, moment, seconds, whole_number
 from lightning_sbr.data.split import Split
 from lightning_sbr.errors import UserError
+from lightning_sbr.files import cache_folder
 
 
 class RawBenchmark(SessionData):
@@ -43,12 +44,19 @@ class RawBenchmark(SessionData):
     def download(self, folder: Path) -> None:
         """Put the files there, if the publisher has a plain address."""
 
-    def load(self) -> Split:
+    def _paths(self) -> tuple[Path, dict[str, Path]]:
         names = [file.name for file in self.files]
         folder = self.folder or mirrored(self.name, names) or cache_folder() / self.name
-        paths = {name: folder / name for name in names}
+        return folder, {name: folder / name for name in names}
+
+    @property
+    def at_hand(self) -> bool:
+        return all(path.is_file() for path in self._paths()[1].values())
+
+    def load(self) -> Split:
+        folder, paths = self._paths()
         failure = ""
-        if not self.folder and not all(path.is_file() for path in paths.values()):
+        if not self.folder and not self.at_hand:
             try:
                 self.download(folder)
             except UserError as error:

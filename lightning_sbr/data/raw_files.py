@@ -1,6 +1,5 @@
 """Reading a publisher's raw file, whose columns are known in advance."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from lightning_sbr.data.logs.columns import plain
 from lightning_sbr.errors import UserError
 
 
@@ -80,8 +80,8 @@ class RawFile:
                 ((n, line) for n, line in enumerate(lines) if line.strip()), (0, "")
             )
         separator = max(",;\t|", key=first.count)
-        found = [_plain(cell) for cell in first.split(separator)]
-        wanted = [_plain(column.header) for column in self.columns.values()]
+        found = [plain(cell) for cell in first.split(separator)]
+        wanted = [plain(column.header) for column in self.columns.values()]
         has_header = not (self.header_optional and found[0].isdigit())
         if has_header and set(wanted) <= set(found):
             places = [found.index(header) for header in wanted]
@@ -104,8 +104,3 @@ class RawFile:
             pl.nth(place).str.strip_chars().alias(name)
             for name, place in zip(self.columns, places, strict=True)
         ).filter(pl.any_horizontal(pl.all() != ""))
-
-
-def _plain(header: str) -> str:
-    """`sessionId`, `session_id` and `Session ID` are one name."""
-    return re.sub(r"[\W_]", "", header).lower()

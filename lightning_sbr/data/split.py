@@ -1,7 +1,7 @@
 """A data set, ready to use: its catalogue, training sessions and test sessions."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,7 @@ from lightning_sbr.data.sessions import Sessions
 from lightning_sbr.errors import UserError
 
 MAX_VALIDATION_SHARE = 0.1
+UNTESTED_VALIDATION = 100_000  # examples, where there is no test set to match
 
 
 class Step(NamedTuple):
@@ -28,9 +29,12 @@ class Split:
     train: Sessions
     test: Sessions
     steps: list[Step] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)  # about a user's log, such as its columns
+    unscored_targets: int = 0  # test targets outside the catalogue, which no model can rank
+    tested: bool = True  # a final fit has no test sessions
 
     def __post_init__(self) -> None:
-        for name, sessions in (("training", self.train), ("test", self.test)):
+        for name, sessions in [("training", self.train), ("test", self.test)][: 1 + self.tested]:
             if not sessions.num_examples:
                 raise UserError(
                     f"The {name} data has no examples: it needs a session of two clicks."
@@ -43,10 +47,9 @@ class Split:
         of the training examples, and at least one. If the test set has only items that training
         has, as many benchmarks see to, validation is cleared of new items too.
         """
-        wanted = min(self.test.num_examples, int(self.train.num_examples * MAX_VALIDATION_SHARE))
-        in_latest = self.train.example_counts.flip(0).cumsum(0)  # examples in the last n sessions
-        held = max(int((in_latest <= wanted).sum()), int((in_latest == 0).sum()) + 1)
-        earlier, latest = self.train[:-held], self.train[-held:]
+        wanted = self.test.num_examples or UNTESTED_VALIDATION
+        wanted = min(wanted, int(self.train.num_examples * MAX_VALIDATION_SHARE))
+        earlier, latest = self.train.latest(wanted)
         if torch.isin(self.test.items, self.train.items).all():
             latest = latest.keep(torch.isin(latest.items, earlier.items))
         if not (earlier.num_examples and latest.num_examples):
@@ -70,6 +73,7 @@ class Split:
 
     def summary(self) -> dict[str, Any]:
         categories = self.catalogue.categories
+        repeats = self.train.repeats()[self.train.examples()[1]]
         return {
             "train_sessions": len(self.train),
             "test_sessions": len(self.test),
@@ -77,14 +81,15 @@ class Split:
             "test_examples": self.test.num_examples,
             "items": len(self.catalogue),
             "categories": 0 if categories is None else self.catalogue.num_categories,
-            "test_targets_unseen_in_training": int(
-                (~torch.isin(self.test.items[self.test.examples()[1]], self.train.items)).sum()
-            ),
+            "test_targets_unseen_in_training": self.unscored_targets
+            + int((~torch.isin(self.test.items[self.test.examples()[1]], self.train.items)).sum()),
+            "repeats_percent": round(100 * float(repeats.float().mean()), 2),
+            **self.facts,
             "fingerprint": self.fingerprint,
         }
 
     def state(self) -> dict[str, Any]:
-        return {
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
             "catalogue": self.catalogue.state(),
             "train": vars(self.train),
             "test": vars(self.test),
@@ -93,6 +98,10 @@ class Split:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        catalogue = Catalogue.from_state(state["catalogue"])
-        steps = [Step(*step) for step in state["steps"]]
-        return cls(catalogue, Sessions(**state["train"]), Sessions(**state["test"]), steps)
+        parts: dict[str, Any] = {
+            "catalogue": Catalogue.from_state(state["catalogue"]),
+            "train": Sessions(**state["train"]),
+            "test": Sessions(**state["test"]),
+            "steps": [Step(*step) for step in state["steps"]],
+        }
+        return cls(**state | parts)

@@ -18,11 +18,14 @@ from lightning_sbr.models.itemknn import ItemKNN
 from lightning_sbr.models.narm import NARM
 from lightning_sbr.models.neural import NeuralModel
 from lightning_sbr.models.pop import POP, SPOP
+from lightning_sbr.models.repeatattn import RepeatAttn
+from lightning_sbr.models.rerank import Rerank
 from lightning_sbr.models.rules import SequentialRules
 from lightning_sbr.models.srgnn import SRGNN
 from lightning_sbr.models.srmgnn import SRMGNN
 from lightning_sbr.models.ssgnn import SsGNN
 from lightning_sbr.models.stamp import STAMP
+from lightning_sbr.models.vstan import VSTAN
 
 __all__ = [
     "BPRMF",
@@ -37,11 +40,14 @@ __all__ = [
     "SRGNN",
     "SRMGNN",
     "STAMP",
+    "VSTAN",
     "DSETRec",
     "GRU4Rec",
     "ItemKNN",
     "Model",
     "NeuralModel",
+    "RepeatAttn",
+    "Rerank",
     "SequentialRules",
     "SsGNN",
     "find_model",
@@ -64,6 +70,9 @@ MODELS: dict[str, type[Model]] = {
     "pop": POP,
     "spop": SPOP,
     "rules": SequentialRules,
+    "vstan": VSTAN,
+    "repeatattn": RepeatAttn,
+    "rerank": Rerank,
 }
 
 

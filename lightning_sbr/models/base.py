@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Any, ClassVar
 
 import torch
 from lightning import LightningModule
@@ -13,21 +14,28 @@ from lightning_sbr.data.batches import Batch
 from lightning_sbr.errors import UserError
 from lightning_sbr.memory import reuse_freed_memory
 from lightning_sbr.metrics import RankingMetrics
-from lightning_sbr.nn.ranking import target_ranks
+from lightning_sbr.nn.ranking import ranks_in, top_k
 
 
 class Model(LightningModule, ABC):
     """Anything that scores the catalogue. One that only counts needs `fit_tables` and `score`."""
 
     learns_transitions = True  # `sbr check` asks less of a model that only knows popularity
+    search_space: ClassVar[dict[str, Any]] = {}  # for `sbr tune`, on top of its parents'
     popularity: Tensor  # [items] training clicks
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore="catalogue", logger=False)
+        self.save_hyperparameters(ignore=["catalogue", "first"], logger=False)
         self.catalogue = catalogue
         self.metrics = RankingMetrics()
         self.register_buffer("popularity", torch.ones(len(catalogue), dtype=torch.int64))
+        self._evaluation = ExitStack()
+
+    @property
+    def first_stage(self) -> "Model":
+        """The part that the training loop fits: all of it, unless it reranks another model."""
+        return self
 
     def prepare(self, train: Sessions) -> None:
         """Fit all that is fitted before the training loop."""
@@ -47,6 +55,10 @@ class Model(LightningModule, ABC):
 
     def forward(self, prefixes: Prefixes) -> Tensor:
         return self.score(prefixes)
+
+    def frozen(self) -> AbstractContextManager[None]:
+        """A block in which the weights do not change, so what depends on them alone is kept."""
+        return nullcontext()
 
     def setup(self, stage: str) -> None:
         reuse_freed_memory()
@@ -77,16 +89,31 @@ class Model(LightningModule, ABC):
         return super().load_state_dict(state_dict, strict, assign)
 
     def validation_step(self, batch: Batch) -> Tensor:
-        """[batch] The targets' ranks."""
-        ranks = batch.targets  # empty, when there are fewer examples than processes
-        if len(ranks):
+        """[batch, K] The best items."""
+        k = self.metrics.ks[-1]
+        # A process may have no example, when there are fewer examples than processes.
+        best = batch.targets.new_empty(0, min(k, len(self.catalogue)))
+        if len(batch.targets):
             with torch.autocast(self.device.type, enabled=False):
-                ranks = target_ranks(self.score(batch.prefixes), batch.targets, self.metrics.ks[-1])
-        self.metrics.update(ranks)
-        return ranks
+                best = top_k(self.score(batch.prefixes), k)
+        self.metrics.update(ranks_in(best, batch.targets))
+        return best
 
     def test_step(self, batch: Batch) -> Tensor:
         return self.validation_step(batch)
+
+    def on_validation_epoch_start(self) -> None:
+        self._evaluation.close()
+        self._evaluation.enter_context(self.frozen())
+
+    def on_validation_end(self) -> None:
+        self._evaluation.close()
+
+    def on_train_start(self) -> None:
+        self._evaluation.close()  # an interrupted evaluation has not
+
+    on_test_epoch_start = on_validation_epoch_start
+    on_test_end = on_validation_end
 
     def on_validation_epoch_end(self) -> None:
         self._log_metrics("val")

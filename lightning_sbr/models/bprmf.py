@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -5,7 +7,7 @@ from lightning_sbr.data import Catalogue, Prefixes, Sessions
 from lightning_sbr.models.base import Model
 from lightning_sbr.nn import Logits, init_uniform
 from lightning_sbr.nn.pairwise import bpr
-from lightning_sbr.settings import NonNegative, Positive
+from lightning_sbr.settings import Between, NonNegative, Positive
 
 CLICKS_PER_STEP = 1024  # their losses are summed, so each click moves as in one-by-one SGD
 
@@ -21,6 +23,7 @@ class BPRMF(Model):
         rate: SGD's step for one click.
     """
 
+    search_space: ClassVar = {"model.passes": [5, 10, 30], "model.rate": Between(0.003, 0.3)}
     vectors: Tensor  # [items, dim]
 
     def __init__(

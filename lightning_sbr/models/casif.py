@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from torch import Tensor
 
 from lightning_sbr.data import Catalogue, Prefixes
@@ -13,6 +15,8 @@ class CASIF(NeuralModel):
         dim: The width of every vector.
         steps: Rounds of propagation.
     """
+
+    search_space: ClassVar = {"model.dim": [64, 100, 200], "model.steps": [1, 2]}
 
     def __init__(self, catalogue: Catalogue, dim: Positive = 100, steps: Positive = 1) -> None:
         super().__init__(catalogue, dim)

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -11,7 +13,7 @@ from lightning_sbr.nn import (
     count_matrix,
     init_uniform,
 )
-from lightning_sbr.settings import NonNegative, Positive
+from lightning_sbr.settings import Between, NonNegative, Positive
 
 
 class DHCN(NeuralModel):
@@ -24,6 +26,7 @@ class DHCN(NeuralModel):
         positions: Whether the read-out knows the clicks' order.
     """
 
+    search_space: ClassVar = {"model.layers": [1, 2, 3], "model.beta": Between(1e-4, 0.05)}
     degrees: Tensor  # [items, 1] the hyperedges that hold each item, or 1 if none does
 
     def __init__(
@@ -51,8 +54,7 @@ class DHCN(NeuralModel):
 
     def item_vectors(self) -> Tensor:
         """The hypergraph channel: the mean of E, PE, P²E ... with P = D⁻¹ H B⁻¹ Hᵀ."""
-        layer: Tensor = self.items.weight
-        total = layer
+        total = layer = self.items.whole()
         for _ in range(self.layers):
             layer = self.overlaps.symmetric_product(layer) / self.degrees
             total = total + layer
@@ -62,9 +64,9 @@ class DHCN(NeuralModel):
     def line_graph_view(self, prefixes: Prefixes) -> Tensor:
         """[batch, dim] Mean embeddings, spread between prefixes by the overlap of their items."""
         graph, total = prefixes.graph, prefixes.mean(self.items(prefixes.items))
-        items, columns = graph.labels.unique(return_inverse=True)
-        holds = total.new_zeros(len(prefixes), len(items))
-        holds[graph.rows, columns] = 1
+        columns = torch.searchsorted(graph.labels.sort().values, graph.labels)  # one for each item
+        holds = total.new_zeros(len(prefixes), len(columns))
+        holds.index_put_((graph.rows, columns), total.new_ones(()))
         shared, sizes = holds @ holds.T, holds.sum(1)
         jaccard = shared / (sizes[:, None] + sizes - shared)
         layer = total
@@ -74,7 +76,8 @@ class DHCN(NeuralModel):
         return total / (self.layers + 1)
 
     def encode(self, prefixes: Prefixes) -> Tensor:
-        session = self.readout(prefixes, self.table.index_select(0, prefixes.items))
+        clicks = self.items.dropout(self.table.index_select(0, prefixes.items))
+        session = self.readout(prefixes, clicks)
         if self.training and self.beta:
             self.add_loss(self.beta * contrastive_loss(session, self.line_graph_view(prefixes)))
         return session

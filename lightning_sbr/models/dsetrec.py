@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +20,12 @@ class DSETRec(NeuralModel):
         outer: The pooling of the elements into the session vector.
         positions: Add a position encoding, which makes it the paper's ordered variant.
     """
+
+    search_space: ClassVar = {
+        "model.dim": [64, 128, 256],
+        "model.inner": ["mean", "max"],
+        "model.outer": ["sum", "mean", "max"],
+    }
 
     def __init__(
         self,
@@ -46,7 +54,7 @@ class DSETRec(NeuralModel):
         return self.aggregator(prefixes.pool(self.second(elements) + elements, self.outer))
 
     def logits(self, prefixes: Prefixes) -> Logits:
-        return Logits(self.encode(prefixes), self.table, self.bias)
+        return super().logits(prefixes)._replace(bias=self.bias)
 
     @torch.no_grad()
     def generate(self, prefixes: Prefixes, steps: int) -> Tensor:

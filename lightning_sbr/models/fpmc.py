@@ -1,9 +1,12 @@
+from typing import ClassVar
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lightning_sbr.data import Catalogue, Prefixes
 from lightning_sbr.models.neural import NeuralModel
 from lightning_sbr.nn import init_normal
+from lightning_sbr.nn.table import ItemTable
 from lightning_sbr.settings import Positive
 
 
@@ -15,10 +18,12 @@ class FPMC(NeuralModel):
         taste: Keep the user term, with the mean of the clicked items for the unknown user.
     """
 
+    search_space: ClassVar = {"model.dim": [64, 100, 200], "model.taste": [False, True]}
+
     def __init__(self, catalogue: Catalogue, dim: Positive = 100, taste: bool = False) -> None:
         super().__init__(catalogue, 2 * dim if taste else dim)  # an item's row is k_i, then v_i
         self.dim, self.taste = dim, taste
-        self.previous = nn.Embedding(len(catalogue), dim)
+        self.previous = ItemTable(len(catalogue), dim)
         init_normal(self, 0.01)
 
     def encode(self, prefixes: Prefixes) -> Tensor:

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,8 +14,8 @@ from lightning_sbr.nn import (
     count_matrix,
     init_uniform,
 )
-from lightning_sbr.nn.propagation import LEAKY_SLOPE, attend
-from lightning_sbr.settings import Positive, Share
+from lightning_sbr.nn.propagation import LEAKY_SLOPE
+from lightning_sbr.settings import Between, Positive, Share
 
 WINDOW = 3  # clicks up to this far apart are neighbours in the global graph
 
@@ -29,13 +31,13 @@ class GlobalLayer(nn.Module):
             nn.Dropout(dropout), nn.Linear(2 * dim, dim, bias=False), nn.ReLU()
         )
 
-    def forward(
-        self, centres: Tensor, around: Tensor, owners: Tensor, counts: Tensor, session: Tensor
-    ) -> Tensor:
-        """[centres, dim] All other arguments have a row per neighbour; `owners` is its centre."""
-        keys = self.key(torch.cat([session * around, counts[:, None]], dim=1))
-        pooled = attend(self.q(F.leaky_relu(keys, LEAKY_SLOPE)), around, owners, len(centres))
-        return self.merge(torch.cat([centres, pooled], dim=1))
+    def forward(self, centres: Tensor, around: Tensor, counts: Tensor, session: Tensor) -> Tensor:
+        """[..., dim] from `around` [..., neighbours, dim]. An absent neighbour's count is 0."""
+        w_item, w_count = self.key.weight[:, :-1], self.key.weight[:, -1]
+        keys = F.linear(session[..., None, :] * around, w_item).addcmul_(counts[..., None], w_count)
+        logits = self.q(F.leaky_relu_(keys, LEAKY_SLOPE))[..., 0]  # [..., neighbours]
+        shares = logits.masked_fill(counts == 0, -1e4).softmax(-1) * (counts > 0)
+        return self.merge(torch.cat([centres, (shares[..., None] * around).sum(-2)], dim=-1))
 
 
 class GCEGNN(NeuralModel):
@@ -49,6 +51,12 @@ class GCEGNN(NeuralModel):
         dropout_local: On the session graph's output.
         dropout_global: On the global graph's output.
     """
+
+    search_space: ClassVar = {
+        "model.hops": [1, 2],
+        "model.dropout_gcn": Between(0, 0.8),
+        "model.dropout_local": Between(0, 0.5),
+    }
 
     def __init__(
         self,
@@ -80,14 +88,13 @@ class GCEGNN(NeuralModel):
         self.graph.fill(count_matrix(centres, around, (size, size)), self.neighbours, first_met)
 
     def look_around(self, items: Tensor, session: Tensor, hops: int) -> Tensor:
-        """[items, dim] after `hops` global layers. `session` has a row for each item."""
+        """[..., dim] The states of `items` after `hops` global layers."""
         if hops == 0:
             return self.items(items)
-        owners, around, counts = self.graph.entries(items)
-        spread = session.index_select(0, owners)
+        around, counts = self.graph.padded(items, self.neighbours)  # [..., neighbours]
         centres = self.look_around(items, session, hops - 1)
-        states = self.look_around(around, spread, hops - 1)
-        return self.layers[hops - 1](centres, states, owners, counts, spread)
+        states = self.look_around(around, session[..., None, :], hops - 1)
+        return self.layers[hops - 1](centres, states, counts, session)
 
     def encode(self, prefixes: Prefixes) -> Tensor:
         graph = prefixes.graph

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from torch import Tensor, nn
 
 from lightning_sbr.data import Catalogue, Prefixes
@@ -15,6 +17,8 @@ class GRU4Rec(NeuralModel):
         dropout: On the clicked items' vectors.
     """
 
+    search_space: ClassVar = {"model.dim": [64, 100, 200], "model.hidden": [128, 256]}
+
     def __init__(
         self, catalogue: Catalogue, dim: Positive = 64, hidden: Positive = 128, dropout: Share = 0.3
     ) -> None:
@@ -27,5 +31,6 @@ class GRU4Rec(NeuralModel):
             nn.init.xavier_uniform_(weights)
 
     def encode(self, prefixes: Prefixes) -> Tensor:
-        states = self.gru(prefixes, self.dropout(self.items(prefixes.items)))  # [clicks, hidden]
-        return self.output(prefixes.last(states))
+        trunks, places = prefixes.trunks()
+        states = self.gru(trunks, self.dropout(self.items(trunks.items)))  # [their clicks, hidden]
+        return self.output(states.index_select(0, prefixes.last(places)))

@@ -1,10 +1,12 @@
+from typing import ClassVar
+
 from scipy import sparse
 from torch import Tensor
 
 from lightning_sbr.data import Catalogue, Prefixes, Sessions
 from lightning_sbr.models.base import Model
 from lightning_sbr.nn import SparseMatrix, count_matrix
-from lightning_sbr.settings import NonNegative, Positive
+from lightning_sbr.settings import Between, NonNegative, Positive
 
 
 class ItemKNN(Model):
@@ -15,6 +17,8 @@ class ItemKNN(Model):
         shrinkage: Added to each item's clicks, so that chance meetings of rare items count less.
     """
 
+    search_space: ClassVar = {"model.shrinkage": Between(0, 100)}
+
     def __init__(
         self, catalogue: Catalogue, neighbours: Positive = 100, shrinkage: NonNegative = 20.0
     ) -> None:
@@ -23,7 +27,8 @@ class ItemKNN(Model):
         self.similarity = SparseMatrix(len(catalogue))
 
     def fit_tables(self, train: Sessions) -> None:
-        clicks = count_matrix(train.items, train.rows, (len(self.catalogue), len(train)))
+        whole = train.as_prefixes()  # their newest clicks: pairs grow with the square of a length
+        clicks = count_matrix(whole.items, whole.rows, (len(self.catalogue), len(train)))
         together = clicks @ clicks.sign().T  # clicks on i in the sessions that have j
         together -= sparse.diags_array(together.diagonal())
         scale = sparse.diags_array((clicks.sum(1) + self.shrinkage).clip(min=1) ** -0.5)

@@ -1,10 +1,12 @@
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
 from lightning_sbr.data import Catalogue, Prefixes
 from lightning_sbr.models.neural import NeuralModel
 from lightning_sbr.nn import AdditiveAttention, PrefixGRU, init_normal
-from lightning_sbr.settings import Positive, Share
+from lightning_sbr.settings import Between, Positive, Share
 
 
 class NARM(NeuralModel):
@@ -17,6 +19,8 @@ class NARM(NeuralModel):
         dropout_output: On the session's representation.
         softmax: Normalise the attention, as the authors' code does.
     """
+
+    search_space: ClassVar = {"model.dim": [50, 100, 200], "model.dropout_output": Between(0, 0.5)}
 
     def __init__(
         self,
@@ -46,7 +50,9 @@ class NARM(NeuralModel):
         init_normal(self.items, (2 / len(catalogue)) ** 0.5)
 
     def encode(self, prefixes: Prefixes) -> Tensor:
-        states = self.gru(prefixes, self.dropout(self.items(prefixes.items)))  # [clicks, hidden]
+        trunks, places = prefixes.trunks()
+        states = self.gru(trunks, self.dropout(self.items(trunks.items)))
+        states = states.index_select(0, places)  # [clicks, hidden]
         last = prefixes.last(states)
         weights = self.attention.weights(prefixes, states, last)
         purpose = prefixes.sum((prefixes.softmax(weights) if self.softmax else weights) * states)

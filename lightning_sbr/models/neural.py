@@ -1,19 +1,29 @@
 """The parent of trained models: the item table, scoring, loss and optimiser, written once."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from functools import cache
+from typing import Any, ClassVar
 
 import torch
+from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
 from lightning_sbr.data import Catalogue, Prefixes
 from lightning_sbr.data.batches import Batch
 from lightning_sbr.models.base import Model
+from lightning_sbr.nn.cosine import unit
+from lightning_sbr.nn.init import init_normal
 from lightning_sbr.nn.learning import Criterion, make_optimizer
 from lightning_sbr.nn.logits import Logits
+from lightning_sbr.nn.repeats import RepeatBonus
 from lightning_sbr.nn.table import ItemTable
-from lightning_sbr.settings import LossSettings, OptimizerSettings
+from lightning_sbr.nn.touched import touched_rows
+from lightning_sbr.settings import Between, LossSettings, OptimizerSettings, ScoringSettings
+
+COSINE_START = 0.02  # lengths no longer affect scores, only how fast a step turns a vector
 
 
 class NeuralModel(Model):
@@ -22,13 +32,23 @@ class NeuralModel(Model):
     It may also compute its `item_vectors`, call `add_loss`, or put a bias or bonus on its `logits`.
     """
 
+    default_scoring: ClassVar = ScoringSettings()
+    search_space: ClassVar = {
+        "optimizer.lr": Between(3e-4, 1e-2),
+        "loss.label_smoothing": Between(0, 0.6),
+        "scoring.cosine": Between(8, 20),
+        "scoring.dropout": Between(0, 0.5),
+    }
+
     def __init__(self, catalogue: Catalogue, dim: int) -> None:
         super().__init__(catalogue)
         self.items = ItemTable(len(catalogue), dim)
         self.learn_with(OptimizerSettings(), LossSettings())
-        self._extra_losses: list[Tensor] | None = None
-        self._held_tables: list[Tensor] = []
-        self._evaluation = ExitStack()
+        self.scoring = ScoringSettings()
+        self.repeat_bonus: RepeatBonus | None = None
+        self._extra_losses: list[Tensor] | None = None  # a list while a loss is being computed
+        self._held_table: Callable[[], Tensor] | None = None
+        self._step = ExitStack()
 
     @abstractmethod
     def encode(self, prefixes: Prefixes) -> Tensor:
@@ -36,11 +56,23 @@ class NeuralModel(Model):
 
     def item_vectors(self) -> Tensor:
         """[items, dim] Computed once per training step or evaluation. Read it as `table`."""
-        return self.items.weight
+        return self.items.whole()
 
     @property
     def table(self) -> Tensor:
-        return self._held_tables[-1] if self._held_tables else self.item_vectors()
+        return (self._held_table or self._compute_table)()
+
+    def _compute_table(self) -> Tensor:
+        return unit(self.item_vectors()) if self.scoring.cosine else self.item_vectors()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        before = self._held_table
+        self._held_table = before or cache(self._compute_table)
+        try:
+            yield
+        finally:
+            self._held_table = before
 
     def add_loss(self, loss: Tensor) -> None:
         """From `encode`: add a term to this step's loss. Make it a mean over the batch."""
@@ -48,33 +80,75 @@ class NeuralModel(Model):
             self._extra_losses.append(loss)
 
     def logits(self, prefixes: Prefixes) -> Logits:
+        if self._extra_losses is not None and self.items.row_sparse:
+            return Logits(self.encode(prefixes), self.items.weight, look_up=self.items.rows)
         return Logits(self.encode(prefixes), self.table)
 
+    def _final_logits(self, prefixes: Prefixes) -> Logits:
+        """The model's own, with what `scoring` asks for."""
+        with self.frozen():
+            logits = self.logits(prefixes)
+        if self.scoring.cosine:
+            logits = logits._replace(vectors=self.scoring.cosine * unit(logits.vectors))
+        if self.repeat_bonus is not None:
+            logits = logits._replace(bonus=self.repeat_bonus(prefixes, logits).plus(logits.bonus))
+        return logits
+
     def score(self, prefixes: Prefixes) -> Tensor:
-        with self.holding_table():
-            return self.logits(prefixes).dense()
+        return self._final_logits(prefixes).dense()
 
     def loss(self, prefixes: Prefixes, targets: Tensor) -> Tensor:
         """The mean loss of a batch, with every added term."""
-        self._extra_losses = []
-        with self.items.sharing_gradient() as weight, self.holding_table():
-            logits = self.logits(prefixes)
-        if logits.table is self.items.weight:
-            logits = logits._replace(table=weight)
-        extra, self._extra_losses = self._extra_losses, None
-        return sum(extra, start=self.criterion(logits, targets, self.popularity))
-
-    @contextmanager
-    def holding_table(self) -> Iterator[None]:
-        """Compute `table` once for a block in which the weights do not change."""
-        self._held_tables.append(self.table)
+        extra: list[Tensor] = []
+        self._extra_losses = extra
         try:
-            yield
+            with self.items.sharing_gradient():
+                loss = self.criterion(self._final_logits(prefixes), targets, self.popularity)
         finally:
-            self._held_tables.pop()
+            self._extra_losses = None
+        return sum(extra, start=loss)
+
+    def score_with(self, scoring: ScoringSettings) -> None:
+        """Choose the scoring. It adds and redraws weights, so call it before training."""
+        if scoring == self.scoring:
+            return
+        self.scoring, items = scoring, self.items
+        items.unit, items.dropout.p, items.categories = bool(scoring.cosine), scoring.dropout, None
+        if scoring.cosine:
+            init_normal(items, COSINE_START)
+        if scoring.categories and self.catalogue.categories is not None:
+            items.add_categories(self.catalogue.categories, self.catalogue.num_categories)
+        self.repeat_bonus = RepeatBonus(items.weight.shape[1]) if scoring.repeat_bonus else None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["scoring"] = asdict(self.scoring)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.score_with(ScoringSettings(**checkpoint.get("scoring", {})))  # format 1 has none
 
     def learn_with(self, optimizer: OptimizerSettings, loss: LossSettings) -> None:
+        """Choose the optimiser and the loss. One that samples updates only the rows it reads."""
+        loss = loss.for_catalogue(len(self.catalogue))
         self.optimizer_settings, self.criterion = optimizer, Criterion(loss)
+        plain_table = type(self).item_vectors is NeuralModel.item_vectors
+        self._by_rows = {
+            f"{name}.weight": table
+            for name, table in self.named_modules()
+            if isinstance(table, ItemTable) and plain_table and loss.name != "cross_entropy"
+        }
+        self._use_sparse_gradients(self._by_rows)
+
+    def _use_sparse_gradients(self, tables: dict[str, ItemTable]) -> None:
+        for table in self.modules():
+            if isinstance(table, ItemTable):
+                table.row_sparse = table in tables.values()
+        self._ddp_params_and_buffers_to_ignore = list(tables)  # `touched_rows` exchanges them
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        only_tables = len(self._by_rows) == len(list(self.parameters()))
+        if only_tables and isinstance(self.trainer.strategy, DDPStrategy):
+            self._use_sparse_gradients({})  # DDP refuses a model that leaves it nothing to do
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return make_optimizer(self.optimizer_settings, list(self.parameters()))
@@ -84,14 +158,18 @@ class NeuralModel(Model):
         share = len(batch.targets) * self.trainer.world_size / batch.global_size
         return self.loss(batch.prefixes, batch.targets) * share
 
-    def on_validation_epoch_start(self) -> None:
-        self._evaluation.enter_context(self.holding_table())
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        with self._step:
+            super().optimizer_step(*args, **kwargs)
 
-    def on_validation_end(self) -> None:
-        self._evaluation.close()
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Lightning calls this inside `optimizer_step`, between backward pass and clipping."""
+        for table in self._by_rows.values():
+            if table.weight.grad is not None:
+                self._step.enter_context(touched_rows(table.weight, optimizer))
 
     def on_train_start(self) -> None:
-        self._evaluation.close()  # an interrupted evaluation may have left its table behind
-
-    on_test_epoch_start = on_validation_epoch_start
-    on_test_end = on_validation_end
+        super().on_train_start()
+        if self.trainer.world_size > 1:
+            for table in self._by_rows.values():
+                torch.distributed.broadcast(table.weight.data, 0)  # as DDP does for all the others

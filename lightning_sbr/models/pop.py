@@ -19,7 +19,7 @@ class POP(Model):
         self.places = self.popularity.argsort(descending=True, stable=True).argsort()
 
     def score(self, prefixes: Prefixes) -> Tensor:
-        return (-self.places.float()).repeat(len(prefixes), 1)
+        return (-self.places.float())[:, None].repeat(1, len(prefixes)).T
 
 
 class SPOP(POP):

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from torch import Tensor
 
 from lightning_sbr.data import Catalogue, Prefixes, Sessions
@@ -13,6 +15,8 @@ class SequentialRules(Model):
         window: How many clicks ahead a rule may reach.
         neighbours: How many rules are kept for each item. All other items score 0.
     """
+
+    search_space: ClassVar = {"model.window": [1, 2, 5, 10, 20]}
 
     def __init__(
         self, catalogue: Catalogue, window: Positive = 10, neighbours: Positive = 100

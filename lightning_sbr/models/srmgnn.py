@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from torch import Tensor, nn
 
 from lightning_sbr.data import Catalogue, Prefixes
@@ -29,6 +31,8 @@ class SRMGNN(NeuralModel):
         steps: Rounds of propagation.
         categories: Without them only the item stream is left, which shows what they add.
     """
+
+    search_space: ClassVar = {"model.dim": [64, 100, 200], "model.steps": [1, 2]}
 
     def __init__(
         self,

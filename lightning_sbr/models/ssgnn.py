@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import ClassVar, Literal
 
 from torch import Tensor
 
@@ -12,7 +12,7 @@ from lightning_sbr.nn import (
     contrastive_loss,
     init_normal,
 )
-from lightning_sbr.settings import NonNegative, Positive
+from lightning_sbr.settings import Between, NonNegative, Positive
 
 
 class SsGNN(NeuralModel):
@@ -25,6 +25,8 @@ class SsGNN(NeuralModel):
             `P` scores with the auxiliary read-out; 1 has a gated GNN; 2 has no positions; 3 asks
             the attention with the mean click instead of the sum.
     """
+
+    search_space: ClassVar = {"model.dim": [64, 100, 200], "model.delta": Between(1e-4, 0.1)}
 
     def __init__(
         self,

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from torch import Tensor
 
 from lightning_sbr.data import Catalogue, Prefixes
@@ -12,6 +14,8 @@ class STAMP(NeuralModel):
     Args:
         dim: The width of every vector.
     """
+
+    search_space: ClassVar = {"model.dim": [64, 100, 200]}
 
     def __init__(self, catalogue: Catalogue, dim: Positive = 100) -> None:
         super().__init__(catalogue, dim)

@@ -8,6 +8,7 @@ from torch import Tensor, nn, optim
 
 from lightning_sbr.nn import pairwise
 from lightning_sbr.nn.logits import Logits
+from lightning_sbr.nn.sampling import NegativeSampler, sampled_softmax
 from lightning_sbr.nn.softmax import CrossEntropy
 from lightning_sbr.settings import LossSettings, OptimizerSettings
 
@@ -18,15 +19,21 @@ class Criterion:
     def __init__(self, settings: LossSettings) -> None:
         self.settings = settings
         dtype = None if settings.precision == "auto" else getattr(torch, settings.precision)
-        self.cross_entropy = CrossEntropy(settings.label_smoothing, dtype)
-        self.sampler: pairwise.NegativeSampler | None = None
+        smoothing = settings.label_smoothing if settings.name == "cross_entropy" else 0.0
+        self.cross_entropy = CrossEntropy(smoothing, dtype)
+        self.sampler: NegativeSampler | None = None
 
     def __call__(self, logits: Logits, targets: Tensor, popularity: Tensor) -> Tensor:
         settings = self.settings
         if settings.name == "cross_entropy":
             return self.cross_entropy(logits, targets)
         if self.sampler is None or self.sampler.popularity is not popularity:  # refitted or moved
-            self.sampler = pairwise.NegativeSampler(popularity, settings.popularity_power)
+            self.sampler = NegativeSampler(popularity, settings.popularity_power)
+        if settings.name == "sampled_softmax":
+            draws, smoothing = settings.negatives, settings.label_smoothing
+            return sampled_softmax(
+                logits, targets, self.sampler, draws, self.cross_entropy, smoothing
+            )
         losses: dict[str, pairwise.Pairwise] = {
             "top1": pairwise.top1,
             "bpr": pairwise.bpr,

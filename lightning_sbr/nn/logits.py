@@ -1,5 +1,6 @@
 """The scores of a batch against the whole catalogue, before anyone has paid to compute them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,9 @@ class Bonus(NamedTuple):
     items: Tensor  # [additions]
     values: Tensor  # [additions]
 
+    def plus(self, other: "Bonus | None") -> "Bonus":
+        return self if other is None else Bonus(*map(torch.cat, zip(self, other, strict=True)))
+
 
 class Logits(NamedTuple):
     """`vectors @ table.T + bias + bonus` in factors, so that a loss need not build the matrix."""
@@ -21,6 +25,7 @@ class Logits(NamedTuple):
     table: Tensor  # [items, dim]
     bias: Tensor | None = None  # [items]
     bonus: Bonus | None = None
+    look_up: Callable[[Tensor], Tensor] | None = None  # stands in for `table` in a sampled loss
 
     def by_item(self, out: Tensor | None = None) -> Tensor:
         """[items, batch] CPU libraries multiply up to 1.6 times as fast this way round."""
@@ -29,17 +34,21 @@ class Logits(NamedTuple):
             scores += self.bias[:, None]
         if self.bonus is not None:
             rows, items, values = self.bonus
-            scores.index_put_((items, rows), values.to(scores.dtype), accumulate=True)
+            scores.view(-1).index_add_(0, items * len(self.vectors) + rows, values.to(scores.dtype))
         return scores
 
     def dense(self) -> Tensor:
         """[batch, items]"""
         return self.by_item().T
 
+    def rows(self, items: Tensor) -> Tensor:
+        """[len(items), dim] Some rows of the table."""
+        return self.look_up(items) if self.look_up else self.table.index_select(0, items)
+
     def at(self, own: Tensor, shared: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's score of its `own` item, [batch, 1], and of the `shared` ones, [batch, n]."""
         items, sizes = torch.cat([own, shared]), [len(own), len(shared)]
-        own_rows, shared_rows = self.table.index_select(0, items).split(sizes)
+        own_rows, shared_rows = self.rows(items).split(sizes)
         first, rest = (self.vectors * own_rows).sum(1), self.vectors @ shared_rows.T
         if self.bias is not None:
             own_bias, shared_bias = self.bias.index_select(0, items).split(sizes)

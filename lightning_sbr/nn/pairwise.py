@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -38,15 +37,3 @@ def sampled_loss(loss: Pairwise, logits: Logits, targets: Tensor, negatives: Ten
     """The batch's mean loss against `negatives`, items that all its rows share."""
     target, others = logits.at(targets, negatives)
     return loss(target, others, targets[:, None] != negatives).mean()
-
-
-class NegativeSampler:
-    """Draws items in proportion to their training clicks raised to `power`; 0 is uniform."""
-
-    def __init__(self, popularity: Tensor, power: float) -> None:
-        self.popularity = popularity
-        self.bounds = popularity.double().pow(power).cumsum(0)
-
-    def __call__(self, count: int) -> Tensor:
-        draws = torch.rand(count, dtype=self.bounds.dtype, device=self.bounds.device)
-        return torch.searchsorted(self.bounds[:-1], draws * self.bounds[-1], right=True)

@@ -63,9 +63,5 @@ class EdgeTypeAttention(nn.Module):
         nodes, neighbours, types = graph.neighbourhoods()
         around = states.index_select(0, neighbours)  # [pairs, dim]
         logits = self.types(states.index_select(0, nodes) * around).gather(1, types[:, None])
-        return attend(F.leaky_relu(logits, LEAKY_SLOPE), around, nodes, len(states))
-
-
-def attend(logits: Tensor, values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """Each group's softmax-weighted sum of its values; zero for an empty group."""
-    return sum_by(softmax_by(logits, groups, count) * values, groups, count)
+        shares = softmax_by(F.leaky_relu(logits, LEAKY_SLOPE), nodes, len(states))
+        return sum_by(shares * around, nodes, len(states))

@@ -20,18 +20,15 @@ class PrefixGRU(nn.Module):
 
     def forward(self, prefixes: Prefixes, clicks: Tensor) -> Tensor:
         """[clicks, inputs] -> [clicks, dim] The state after each click."""
-        # A packed sequence lists all first clicks, then all second ones, longest prefix first.
-        sizes = torch.bincount(prefixes.positions)
-        places = prefixes.lengths.argsort(descending=True, stable=True).argsort()
-        slots = (sizes.cumsum(0) - sizes)[prefixes.positions] + prefixes.spread(places)
-        packed = clicks.index_select(0, slots.argsort())
+        sizes, order, slots = prefixes.packing()
+        packed = clicks.index_select(0, order)
         if packed.is_cpu:
             w_input, w_state, *biases = self.gru.parameters()
             b_input, b_state = biases or w_input.new_zeros(2, len(w_input))
             inputs = F.linear(packed, w_input, b_input).to(w_state.dtype)
-            states = _Recurrence.apply(inputs, w_state, b_state, sizes.tolist())
+            states = _Recurrence.apply(inputs, w_state, b_state, sizes)
         else:
-            states = self.gru(PackedSequence(packed, sizes.cpu()))[0].data
+            states = self.gru(PackedSequence(packed, torch.tensor(sizes)))[0].data
         return states.index_select(0, slots)
 
 

@@ -38,7 +38,7 @@ class CrossEntropy(nn.Module):
         self._scratch = torch.empty(0)  # no registered buffer: it is neither saved nor synchronised
 
     def forward(self, logits: Logits, targets: Tensor) -> Tensor:
-        vectors, table, bias, bonus = logits
+        vectors, table, bias, bonus, _ = logits
         dtype = self.dtype or fastest_dtype(table.device)
         height = _padded(len(table))
         size = height * min(len(vectors), max(MAX_SCORES // height, 1))

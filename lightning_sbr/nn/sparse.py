@@ -1,14 +1,14 @@
 """Item-by-item tables that are fitted by counting."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor, nn
 
-from lightning_sbr.data.ragged import offsets_of, ranges
+from lightning_sbr.data.ragged import offsets_of, ranges, sum_by, top_by
 
 
 class SparseMatrix(nn.Module):
@@ -39,10 +39,8 @@ class SparseMatrix(nn.Module):
         columns, values = torch.tensor(matrix.indices).long(), torch.tensor(matrix.data)
         if keep is not None:
             order = torch.arange(len(values)) if ties is None else ties.argsort(stable=True)
-            for key in (-values, torch.repeat_interleave(lengths)):
-                order = order[key[order].argsort(stable=True)]
-            starts, lengths = offsets_of(lengths)[:-1], lengths.clamp(max=keep)
-            best = order[ranges(starts, lengths)[0]].sort().values
+            best = order[top_by(values[order], torch.repeat_interleave(lengths)[order], keep)]
+            best, lengths = best.sort().values, lengths.clamp(max=keep)
             columns, values = columns[best], values[best]
         device = self.values.device
         self.offsets, self.columns = offsets_of(lengths).to(device), columns.to(device)
@@ -54,31 +52,49 @@ class SparseMatrix(nn.Module):
         entries, places = ranges(starts, self.offsets[items + 1] - starts)
         return places, self.columns[entries], self.values[entries]
 
+    def padded(self, items: Tensor, width: int) -> tuple[Tensor, Tensor]:
+        """[..., width] The columns and values of short rows, filled up with values of 0."""
+        entries = self.offsets[items][..., None] + torch.arange(width, device=items.device)
+        present = entries < self.offsets[items + 1][..., None]
+        if not len(self.values):
+            return torch.zeros_like(entries), present.to(self.values)
+        entries = entries * present
+        return self.columns[entries], self.values[entries] * present
+
     def rows(self, items: Tensor) -> Tensor:
         """[len(items), all items] The rows of `items`, dense."""
         places, columns, values = self.entries(items)
-        dense = values.new_zeros(len(items), len(self.offsets) - 1)
-        return dense.index_put_((places, columns), values)
+        return dense_scores(places, columns, values, (len(items), len(self.offsets) - 1))
 
     def symmetric_product(self, table: Tensor) -> Tensor:
         """`self @ table` for a symmetric matrix, whose derivative then needs no transpose."""
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
-            matrix = torch.sparse_csr_tensor(
-                self.offsets, self.columns, self.values, (len(table), len(table))
-            )
         with torch.autocast(table.device.type, enabled=False):
-            return _SymmetricProduct.apply(matrix, table)
+            return _SymmetricProduct.apply(self, table)
 
 
 class _SymmetricProduct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, matrix: Tensor, table: Tensor) -> Tensor:
+    def forward(ctx: Any, matrix: SparseMatrix, table: Tensor) -> Tensor:
         ctx.matrix = matrix
-        return matrix @ table
+        # A weighted sum of rows for each row, in a kernel far faster than that of sparse tensors.
+        return F.embedding_bag(
+            matrix.columns,
+            table.detach().contiguous(),
+            matrix.offsets,
+            mode="sum",
+            per_sample_weights=matrix.values,
+            include_last_offset=True,
+        )
 
     @staticmethod
     def backward(ctx: Any, d_product: Tensor) -> tuple[None, Tensor]:
-        return None, ctx.matrix @ d_product
+        return None, _SymmetricProduct.apply(ctx.matrix, d_product)
+
+
+def dense_scores(rows: Tensor, items: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
+    """[batch, items] The sums of `values` by row and item, laid out as `top_k` likes them."""
+    batch, size = shape
+    return sum_by(values, items * batch + rows, size * batch).view(size, batch).T
 
 
 def count_matrix(

@@ -1,0 +1,1 @@
+"""Users' own clicks: files -> tables -> columns and times -> sessions -> a split."""

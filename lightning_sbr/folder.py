@@ -1,0 +1,92 @@
+"""The files of a run folder, as far as they can be read without torch."""
+
+import json
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from lightning_sbr.errors import UserError
+from lightning_sbr.settings import flatten
+
+FORMAT = 2  # of all files in the folder; results.json and both checkpoints carry it
+
+
+class RunFolder:
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+        self.config_file = self.folder / "config.yaml"
+        self.model_file = self.folder / "model.ckpt"
+        self.last_file = self.folder / "last.ckpt"
+        self.results_file = self.folder / "results.json"
+        self.curves_file = self.folder / "metrics.csv"
+        self.ranks_file = self.folder / "ranks.parquet"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.folder)!r})"
+
+    @classmethod
+    def open(cls, folder: str | PathLike[str]) -> Self:
+        run = cls(folder)
+        if not run.config_file.is_file():
+            raise UserError(f"{run.folder} is not a run folder: it has no config.yaml.")
+        return run
+
+    @classmethod
+    def all_in(cls, folder: Path) -> list[Self]:
+        """The runs at any depth, in the order of their paths."""
+        runs = [cls(file.parent) for file in sorted(folder.rglob("config.yaml"))]
+        return [run for run in runs if run.finished or run.last_file.exists()]
+
+    @property
+    def finished(self) -> bool:
+        return self.results_file.exists()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """With dotted keys."""
+        return read_config(self.config_file)
+
+    @property
+    def results(self) -> dict[str, Any]:
+        self._require(self.results_file)
+        return read_json(self.results_file, FORMAT)
+
+    def _require(self, path: Path) -> None:
+        if not path.exists():
+            hint = " Finish the run with `sbr train --resume`." if self.last_file.exists() else ""
+            raise UserError(f"{self.folder} has no {path.name}.{hint}")
+
+
+def checked(content: dict[str, Any], path: Path, newest: int) -> dict[str, Any]:
+    if not isinstance(content, dict) or "format" not in content:
+        raise UserError(f"{path} was not written by lightning_sbr.")
+    if content["format"] not in range(1, newest + 1):
+        raise UserError(
+            f"{path} has format {content['format']}, and this version reads up to {newest}. "
+            "Upgrade lightning_sbr."
+        )
+    return content
+
+
+def read_json(path: Path, newest: int) -> dict[str, Any]:
+    try:
+        return checked(json.loads(path.read_bytes()), path, newest)
+    except (json.JSONDecodeError, UnicodeError) as error:
+        raise UserError(f"{path} is damaged: {error}") from error
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    return flatten(read_yaml(path, "settings as `name: value` lines, like a run's config.yaml"))
+
+
+def read_yaml(path: Path, expected: str) -> dict[str, Any]:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where it is built
+    try:
+        content = yaml.load(path.expanduser().read_bytes(), loader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold {expected}.")
+    return content

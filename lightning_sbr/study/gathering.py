@@ -1,0 +1,173 @@
+"""Finding runs, and sorting them into the rows of tables."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass, field
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import lightning_sbr
+from lightning_sbr.display import note
+from lightning_sbr.errors import UserError
+from lightning_sbr.files import cache_folder
+from lightning_sbr.folder import RunFolder, read_json
+from lightning_sbr.study.identity import identity, name_with
+
+MANIFEST, FORMAT = "study.json", 1
+FLOOR = "spop"
+PUBLISHED = yaml.safe_load((files(__package__) / "published.yaml").read_bytes())
+
+
+@dataclass
+class Row:
+    """The runs of one model and setting on one data set, which differ only in their seed."""
+
+    label: str
+    data: str
+    varied: dict[str, Any] = field(default_factory=dict)  # by a study's sweep
+    variant: bool = False  # no published figure applies
+    runs: list[RunFolder] = field(default_factory=list)  # finished and tested
+    results: list[dict[str, Any]] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # why each of the others is missing
+
+    @property
+    def name(self) -> str:
+        return name_with(self.label, self.varied)
+
+    @property
+    def published(self) -> list[float] | None:
+        if self.variant or not self.results:
+            return None
+        figures: dict[str, list[float]] = PUBLISHED.get(benchmark(self.results[0]), {})
+        return figures.get(self.results[0]["model"])
+
+    def add(self, run: RunFolder) -> None:
+        if not run.finished or not (results := run.results)["test"]:
+            self.gaps.append(status_of(run))
+        elif results["seed"] in [other["seed"] for other in self.results]:
+            note(f"{run.folder} repeats a run of the table, and is left out.")
+        else:
+            self.runs.append(run)
+            self.results.append(results)
+
+
+@dataclass
+class Gathered:
+    tables: dict[str, list[Row]]  # by data set
+    title: str = "Results"
+    baseline: str | None = None
+
+
+def benchmark(results: dict[str, Any]) -> str:
+    return str(results["data"]).removesuffix("_raw")
+
+
+def failure_file(run: RunFolder) -> Path:
+    return run.folder.with_name(f"{run.folder.name}.failed")
+
+
+def status_of(run: RunFolder) -> str:
+    if run.finished:
+        return "finished" if run.results["test"] else "not tested"
+    if failure_file(run).exists():
+        return f"failed: {failure_file(run).read_text(encoding='utf-8')}"
+    return "unfinished" if run.config_file.exists() else "not run"
+
+
+def gather(paths: Sequence[str | PathLike[str]], *, floor: bool = True) -> Gathered:
+    """From the folders of studies, of runs, or that hold runs at any depth."""
+    gathered, rows, loose = Gathered({}), dict[tuple[str, str], Row](), []
+    for path in (Path(path).expanduser() for path in paths):
+        if (path / MANIFEST).is_file():
+            study = read_json(path / MANIFEST, FORMAT)
+            gathered = Gathered({}, study["title"], study["baseline"])
+            for listed in study["runs"]:
+                run, row = RunFolder(path / listed.pop("folder")), Row(**listed)
+                rows.setdefault((row.data, row.name), row).add(run)
+        elif found := RunFolder.all_in(path):
+            loose += found
+        else:
+            raise UserError(f"{path} holds no run and no study. `sbr compare` carries one out.")
+    for row, run in _sort_out(loose):
+        rows.setdefault((row.data, row.name), row).add(run)
+    for row in rows.values():
+        gathered.tables.setdefault(row.data, []).append(row)
+    for data, table in gathered.tables.items():
+        _require_one_split(data, table)
+        if floor:
+            _add_floor(table)
+    return gathered
+
+
+def _sort_out(runs: Iterable[RunFolder]) -> Iterable[tuple[Row, RunFolder]]:
+    """Name each run by its model, and by what sets it apart from that model's others."""
+    families = defaultdict(list)
+    for run in runs:
+        settings = identity(run.config)
+        if "model.name" in settings and "data.name" in settings:
+            key = settings["model.name"], Path(settings["data.name"]).name, settings["recipe"]
+            families[key].append((settings, run))
+    for (model, data, recipe), members in families.items():
+        first = members[0][0]
+        differing = [
+            name
+            for name in {name: None for settings, _ in members for name in settings}
+            if name != "seed" and not name.startswith("data.")
+            if any(settings.get(name) != first.get(name) for settings, _ in members)
+        ]
+        label = model if recipe == "paper" else f"{model} ({recipe})"
+        variant = any(name.startswith("model.") for name in differing)
+        for settings, run in members:
+            changes = {name: settings.get(name) for name in differing}
+            yield Row(name_with(label, changes), data, variant=variant), run
+
+
+def _require_one_split(data: str, table: list[Row]) -> None:
+    splits = {
+        results["fingerprint"]: run.folder
+        for row in table
+        for run, results in zip(row.runs, row.results, strict=True)
+    }
+    if len(splits) > 1:
+        one, other, *_ = splits.values()
+        raise UserError(
+            f"{one} and {other} were run on different splits of {data}, so their scores cannot "
+            "share a table. Report on them separately."
+        )
+
+
+def _add_floor(table: list[Row]) -> None:
+    """On a benchmark, every model is to be seen beside S-POP, which takes seconds to run."""
+    results = [results for row in table for results in row.results]
+    if not results or benchmark(results[0]) not in PUBLISHED:
+        return
+    if any(each["model"] == FLOOR for each in results):
+        return
+    config = next(run for row in table for run in row.runs).config
+    options = {name: value for name, value in config.items() if name.startswith(("data.", "ks"))}
+    name = "-".join(map(str, [results[0]["fingerprint"], *config["ks"]]))
+    run = RunFolder(cache_folder() / "floors" / name)
+    if not run.finished:
+        with (
+            suppress(UserError, OSError),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+        ):
+            if run.config_file.exists():
+                lightning_sbr.resume(run.folder)
+            else:
+                lightning_sbr.train(
+                    FLOOR, out=run.folder, select=False, wandb={"mode": "disabled"}, **options
+                )
+    row = Row("spop (floor)", table[0].data)
+    if run.finished and run.results["fingerprint"] == results[0]["fingerprint"]:
+        row.add(run)
+    else:
+        row.gaps.append("not run")
+    table.append(row)

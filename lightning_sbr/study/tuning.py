@@ -1,0 +1,172 @@
+"""Searching for a model's best settings, on validation alone."""
+
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import optuna
+import polars as pl
+from filelock import FileLock, Timeout
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import TrialState
+
+from lightning_sbr.config import as_yaml, combine, resolve
+from lightning_sbr.data import open_data
+from lightning_sbr.display import note, show_table
+from lightning_sbr.errors import UserError
+from lightning_sbr.files import write_json, write_text
+from lightning_sbr.folder import read_json
+from lightning_sbr.interrupts import sigterm_interrupts
+from lightning_sbr.metrics import merit
+from lightning_sbr.models import Model, find_model
+from lightning_sbr.recipes import default_recipe
+from lightning_sbr.settings import Between, Settings, flatten
+from lightning_sbr.study.child import POLL_SECONDS, Child
+from lightning_sbr.study.identity import identity, name_with
+
+FORMAT = 1  # of tuning.json and the journal beside it
+
+
+def tune(
+    model: str | type[Model] | None = None,
+    data: Any = None,
+    *,
+    trials: int = 20,
+    out: str | PathLike[str] | None = None,
+    arguments: Sequence[str] = (),
+    **options: Any,
+) -> Path:
+    """Search until there are `trials` trials, and return the file of the best recipe.
+
+    The first trial is the paper's recipe, and the second is `tuned`, which the others then vary.
+    Settings that you give, as for `train`, hold in all of them. The same call goes on with a search
+    that was interrupted.
+    """
+    if trials < 1:
+        raise UserError("--trials must be at least 1.")
+    given = combine(None, {"model": model, "data": data, **options})
+    search = Search(given, arguments)
+    name = f"tune-{search.base.model['name']}-{Path(search.base.data['name']).name}"
+    folder = Path(out or Path("runs", name)).expanduser()
+    search.claim(folder)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with FileLock(folder / ".lock", timeout=0), sigterm_interrupts():
+            return search.run(folder, trials)
+    except Timeout:
+        raise UserError(f"{folder} is being searched by another process.") from None
+
+
+def search_space(kind: type[Model]) -> dict[str, Any]:
+    """What the class and its parents declare: a list of choices, or a `Between`, per setting."""
+    spaces = (vars(parent).get("search_space", {}) for parent in reversed(kind.__mro__))
+    return {name: values for space in spaces for name, values in space.items()}
+
+
+class Search:
+    def __init__(self, given: dict[str, Any], arguments: Sequence[str]) -> None:
+        self.given, self.arguments = {"recipe": "tuned"} | given, list(arguments)
+        self.base = self.settings({})
+        self.space = search_space(find_model(self.base.model["name"])[1])
+        if self.base.first:
+            first = search_space(find_model(self.base.first["name"])[1])
+            self.space |= {name.replace("model.", "first.", 1): v for name, v in first.items()}
+        for name in [*given, *(word[2:].split("=")[0] for word in arguments)]:
+            self.space.pop(name, None)
+        if not self.space:
+            raise UserError(f"{self.base.model['name']} has nothing left in its `search_space`.")
+        recipes = [default_recipe(self.base.model["name"]), self.base.recipe]
+        self.starts = list(dict.fromkeys(recipes))
+
+    def settings(self, choices: Mapping[str, Any]) -> Settings:
+        return resolve(self.given | dict(choices), self.arguments)
+
+    def claim(self, folder: Path) -> None:
+        """Make the folder this search's, or check that it is."""
+        marker, fingerprint = folder / "tuning.json", open_data(**self.base.data).split.fingerprint
+        content = {"fingerprint": fingerprint, "settings": identity(flatten(asdict(self.base)))}
+        if marker.exists():
+            stored = read_json(marker, FORMAT)
+            if (stored["fingerprint"], identity(stored["settings"])) != tuple(content.values()):
+                raise UserError(f"{folder} searched other settings or data. Choose another --out.")
+        elif folder.exists() and any(folder.iterdir()):
+            raise UserError(f"{folder} is not empty. Choose a new or empty folder for --out.")
+        write_json({"format": FORMAT, **content}, marker)
+
+    def run(self, folder: Path, trials: int) -> Path:
+        study = optuna.create_study(
+            storage=JournalStorage(JournalFileBackend(str(folder / "journal.log"))),
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=2),
+            study_name="search",
+            direction="maximize",
+            load_if_exists=True,
+        )
+        interrupted = study.get_trials(states=[TrialState.RUNNING])
+        for number in [trial.number for trial in interrupted] + list(
+            range(len(study.trials), trials)
+        ):
+            # Seeded anew for each trial, so that an interruption changes nothing.
+            study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=6, seed=(self.base.seed + number) % 2**32
+            )
+            resumed = [optuna.Trial(study, t._trial_id) for t in interrupted if t.number == number]
+            self._try(study, resumed[0] if resumed else study.ask(), folder)
+        return self._conclude(study, folder)
+
+    def _try(self, study: optuna.Study, trial: optuna.Trial, folder: Path) -> None:
+        choices: dict[str, Any]
+        if trial.number < len(self.starts):
+            choices = {"recipe": self.starts[trial.number]}
+        else:
+            choices = {name: _suggest(trial, name, values) for name, values in self.space.items()}
+        trial.set_user_attr("choices", choices)
+        settings = replace(self.settings(choices), select=True, refit=False, test=False)
+        settings.wandb.group = settings.wandb.group or folder.name
+        child, epochs, pruned = Child(settings, folder / f"trial-{trial.number}", {}), 0, False
+        metrics = [f"val/{name}" for name in settings.monitored]
+        # A reranker's curves are its first stage's, which say little about the whole.
+        watched = not settings.first
+        try:
+            while child.running and not pruned:
+                time.sleep(POLL_SECONDS)
+                if watched and child.run.curves_file.exists():
+                    rows = pl.read_csv(child.run.curves_file.read_bytes()).to_dicts()
+                    for epochs, row in enumerate(rows[epochs:], epochs + 1):  # noqa: B020
+                        trial.report(merit(row, metrics), epochs)
+                        pruned |= trial.number >= len(self.starts) and trial.should_prune()
+        finally:
+            failure = child.stop()
+        child.run.model_file.unlink(missing_ok=True)
+        if not failure:
+            value = merit(child.run.results["validation"], settings.monitored)
+            study.tell(trial, value)
+        else:
+            study.tell(trial, state=TrialState.PRUNED if pruned else TrialState.FAIL)
+            child.run.last_file.unlink(missing_ok=True)
+        outcome = f"{value:.2f}" if not failure else "pruned" if pruned else f"FAILED ({failure})"
+        note(name_with(f"Trial {trial.number}: {outcome} ", choices))
+
+    def _conclude(self, study: optuna.Study, folder: Path) -> Path:
+        complete = study.get_trials(states=[TrialState.COMPLETE])
+        if not complete:
+            raise UserError(f"Every trial failed. Their logs are in {folder}.")
+        complete.sort(key=lambda trial: -(trial.value or 0))
+        rows = [[t.number, t.value, name_with("", t.user_attrs["choices"])] for t in complete[:5]]
+        show_table(
+            ["trial", f"validation {' and '.join(self.base.monitored)}", ""], rows, numbers=False
+        )
+        best = self.settings(complete[0].user_attrs["choices"])
+        recipe = folder / "recipe.yaml"
+        write_text(as_yaml(best), recipe)
+        note(f"Train and test the best with: sbr train --recipe {shlex.quote(str(recipe))}")
+        return recipe
+
+
+def _suggest(trial: optuna.Trial, name: str, values: Any) -> Any:
+    if isinstance(values, Between):
+        return float(f"{trial.suggest_float(name, *values, log=values.low > 0):.3g}")
+    return trial.suggest_categorical(name, values)
