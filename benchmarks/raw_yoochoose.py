@@ -2,14 +2,12 @@
 
 import argparse
 import os
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from speed import peak_gigabytes
+from measure import SBR, cost_of
 
 from lightning_sbr.display import show_table
 
@@ -53,10 +51,8 @@ def main() -> None:
         }
         table = []
         for label, words in commands.items():
-            command = [sys.executable, "-m", "lightning_sbr", *words.split(), "--data.folder", name]
-            started = time.perf_counter()
-            memory = peak_gigabytes(command, Path(name))
-            table.append([label, time.perf_counter() - started, memory])
+            command = [*SBR, *words.split(), "--data.folder", name]
+            table.append([label, *cost_of(command, Path(name))])
     show_table([f"{rows:,} generated rows", "seconds", "peak GB"], table)
 
 

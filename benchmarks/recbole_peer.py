@@ -1,4 +1,4 @@
-"""Time RecBole's own trainer. `speed.py` runs this in RecBole's environment, beside the data."""
+"""Time RecBole's own trainer. `peers.py` runs this in RecBole's environment, beside the data."""
 
 import json
 import sys
@@ -23,6 +23,10 @@ config = Config(
         "MAX_ITEM_LIST_LENGTH": 50,
         "embedding_size": 100,
         "train_batch_size": batch_size,
+        "eval_batch_size": batch_size,
+        "metrics": ["Recall", "MRR"],
+        "topk": [20],
+        "valid_metric": "MRR@20",
         "train_neg_sample_args": None,
         "loss_type": "CE",
         "weight_decay": 1e-5,
@@ -30,12 +34,14 @@ config = Config(
 )
 dataset = create_dataset(config)
 assert dataset.item_num == items + 1, "RecBole must score the whole catalogue, and its padding"
-train, _, _ = data_preparation(config, dataset)
+train, _, test = data_preparation(config, dataset)
 model = get_model(model_name)(config, train.dataset).to(config["device"])
 trainer = get_trainer(config["MODEL_TYPE"], model_name)(config, model)
 
 trainer._train_epoch(train, 0)  # warm up
 started = time.perf_counter()
 trainer._train_epoch(train, 1)
-rate = len(train.dataset) / (time.perf_counter() - started)
-Path("rate.json").write_text(json.dumps(rate))
+trained = time.perf_counter()
+trainer.evaluate(test, load_best_model=False)
+ranking = len(test.dataset) / (time.perf_counter() - trained)
+Path("rates.json").write_text(json.dumps([len(train.dataset) / (trained - started), ranking]))
