@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from lightning_sbr.data.logs.columns import find_columns, is_usual, plain
+from lightning_sbr.data.logs.columns import item_column
+from lightning_sbr.data.logs.reading import as_text
 from lightning_sbr.data.logs.tables import read_table
 from lightning_sbr.display import note, show_table
 from lightning_sbr.errors import UserError
@@ -96,18 +97,17 @@ def read_allowed(path: Path, recommender: Recommender) -> list[str]:
     """The item column of a table, or a plain list with an id on each line."""
 
     def choose(header: Sequence[str]) -> Sequence[str]:
-        named = {"item": item if plain(item or "") in map(plain, header) else None}
-        found = find_columns(header, named, ["item"], str(path))
-        if not found and len(header) > 1:
+        column = item_column(header, item)
+        if column is None and len(header) > 1:
             raise UserError(f"{path} must have an item column, or just an id on each line.")
-        return list(found.values()) or header
+        return [column or header[0]]
 
     def is_header(name: str) -> bool:
-        return name not in recommender.numbers and (is_usual(name) or name == item)
+        return name not in recommender.numbers and item_column([name], item) is not None
 
     item = recommender.reading.get("item")
     ids = read_table(path, choose, is_header, recommender.reading.get("encoding")).to_series()
-    allowed = [ids.name, *ids.cast(pl.String).drop_nulls()]  # a header is just one more unknown id
+    allowed = [ids.name, *as_text(ids).drop_nulls()]  # a header is one more unknown id
     if not any(each in recommender.numbers for each in allowed):
         raise UserError(f"{path} names no item that the run knows. Its last is {allowed[-1]!r}.")
     return allowed

@@ -127,14 +127,13 @@ def models(options: Namespace) -> None:
 
 def compare(options: Namespace) -> None:
     """Carry out a study: models x data sets x seeds x settings."""
-    made = lightning_sbr.compare(
-        options.study,
-        options.out,
-        jobs=options.jobs,
-        reuse=options.reuse,
-        dry_run=options.dry_run,
-        arguments=options.settings,
-    )
+    from lightning_sbr.study import comparing
+
+    shared = {"reuse": options.reuse, "arguments": options.settings}
+    if options.dry_run:
+        comparing.preview(options.study, options.out, **shared)
+        return
+    made = comparing.compare(options.study, options.out, jobs=options.jobs, **shared)
     made.show()
     sys.exit(1 if made.failures else 0)
 

@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from lightning_sbr.data import SessionData, Split
+    from lightning_sbr.data import SessionData
+    from lightning_sbr.data.split import Step
 
 
 def note(message: str) -> None:
@@ -36,13 +37,14 @@ def show_table(
         Console().print(Text(_printable(caption)))
 
 
-def show_reading(split: "Split") -> None:
+def show_reading(columns: Mapping[str, str] | None, steps: Iterable["Step"]) -> None:
     """What each column of a user's tables was taken to be, and what was dropped from them."""
-    for role, column in split.facts.get("columns", {}).items():
-        note(f"  {role}: {column}")
-    for step in split.steps if "columns" in split.facts else ():
-        if step.clicks:
-            note(f"  dropped {step.clicks:,} rows: {step.dropped}")
+    if columns:
+        for role, column in columns.items():
+            note(f"  {role}: {column}")
+        for step in steps:
+            if step.clicks:
+                note(f"  dropped {step.clicks:,} rows: {step.dropped}")
 
 
 def show_data(name: str, data: "SessionData") -> None:

@@ -61,13 +61,15 @@ def evaluate(
     )
     module = open_data(**settings.data)
     if not _is_trained_on(module, results["fingerprint"], named=data is not None):
+        if data is None and arguments:
+            raise UserError("Options of the data need --data: they do not apply to the run's own.")
         if data is None:
             raise UserError(
                 f"{settings.data['name']} has changed since {saved.folder} was trained. To score "
                 "the run on it all the same, name it with --data."
             )
         module.split = module.to_score(loaded.catalogue)
-        show_reading(module.split)
+        show_reading(module.split.facts.get("columns"), module.split.steps)
         if module.split.facts.get("begins", "~") < (results.get("trained_until") or ""):
             note(
                 f"These clicks begin before the training data ends, {results['trained_until']}. "

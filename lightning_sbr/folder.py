@@ -35,8 +35,12 @@ class RunFolder:
 
     @classmethod
     def all_in(cls, folder: Path) -> list[Self]:
-        """The runs at any depth, in the order of their paths."""
-        runs = [cls(file.parent) for file in sorted(folder.rglob("config.yaml"))]
+        """The runs at any depth, in the order of their paths; not those in a hidden scratch folder."""
+        runs = [
+            cls(file.parent)
+            for file in sorted(folder.rglob("config.yaml"))
+            if not file.relative_to(folder).match(".*/*/config.yaml")
+        ]
         return [run for run in runs if run.finished or run.last_file.exists()]
 
     @property

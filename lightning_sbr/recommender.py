@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import groupby
 from os import PathLike
 from typing import Any, Self
 
@@ -14,7 +15,9 @@ from torch import Tensor
 from lightning_sbr.data import ClickLog, Sessions
 from lightning_sbr.data.frames import as_tensor, number
 from lightning_sbr.data.logs.reading import Reader
+from lightning_sbr.data.logs.splitting import MOVED_ON
 from lightning_sbr.data.logs.tables import Frame
+from lightning_sbr.display import show_reading
 from lightning_sbr.errors import UserError
 from lightning_sbr.memory import reuse_freed_memory
 from lightning_sbr.models import Model
@@ -56,6 +59,9 @@ class Recommender:
         reading = {
             field.name: stored.get(f"data.{field.name}", field.default) for field in fields(Reader)
         }
+        reading["merge_repeats"] = stored.get("data.merge_repeats", False)
+        if device.startswith("cuda") and not torch.cuda.is_available():
+            raise UserError("--device is cuda, and torch finds no GPU.")
         return cls(opened.load_model(model).to(device), reading)
 
     def recommend(
@@ -77,6 +83,8 @@ class Recommender:
             raise UserError(f"--steps must be at least 1, not {steps}.")
         given, forbidden = _texts(items), self._forbidden(allowed)
         answer = self._recommend(given, 1, True, forbidden)
+        if answer.fallback:
+            return self._recommend(given, steps, True, forbidden)
         for _ in range(min(steps, len(self.catalogue)) - 1):
             more = self._recommend(given + answer.items, 1, True, forbidden)
             answer = replace(
@@ -98,9 +106,13 @@ class Recommender:
         It is read as the run's own log was, unless `reading` says otherwise. The result has a row
         per session: its id as `session`, lists of `items`, `scores` and `unknown`, and `fallback`.
         """
-        data = ClickLog(source, **self.reading | reading | {"category": "none"})
-        log = data.reader.read(data.sources, targets=False)
-        clicks = log.clicks.filter(pl.col("session") == pl.col("session").max().over("owner"))
+        data = ClickLog(source, **self.reading | reading)
+        log = data.clicks(targets=False)
+        if data.splitter.merge_repeats:
+            log.keep("immediate repeats", MOVED_ON)
+        log.keep("earlier visits", pl.col("session") == pl.col("session").max().over("owner"))
+        show_reading(log.columns, log.steps)
+        clicks = log.clicks
         clicks = clicks.with_columns(
             owner=number(clicks["owner"], log.owners).numpy(),
             number=number(clicks["item"], self._ids).numpy(),
@@ -144,6 +156,8 @@ class Recommender:
     def _recommend(
         self, given: list[str], k: int, exclude_seen: bool, forbidden: Tensor | None
     ) -> Recommendation:
+        if self.reading.get("merge_repeats"):
+            given = [item for item, _ in groupby(given)]
         known = [self.numbers[item] for item in given if item in self.numbers]
         best, scores = self._best(Sessions.from_lists([known]), k, exclude_seen, forbidden)
         values = [score for score in scores[0].tolist() if score > -torch.inf]
@@ -154,6 +168,8 @@ class Recommender:
     def _forbidden(self, allowed: Ids | None) -> Tensor | None:
         if allowed is None:
             return None
+        if isinstance(allowed, str | PathLike):
+            raise UserError("`allowed` must be a collection of ids, not one text or a path.")
         forbidden = torch.ones(len(self.catalogue), dtype=torch.bool)
         forbidden[[self.numbers[item] for item in _texts(allowed) if item in self.numbers]] = False
         return forbidden.to(self.model.device)
@@ -182,4 +198,6 @@ class Recommender:
 
 
 def _texts(ids: Ids) -> list[str]:
-    return [str(ids)] if isinstance(ids, str | int) else [str(item) for item in ids]
+    """pandas turns whole numbers into floats as soon as one is missing."""
+    listed = [ids] if isinstance(ids, str | int) else ids
+    return [str(i).removesuffix(".0") if isinstance(i, float) else str(i) for i in listed]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from lightning import Callback, seed_everything
 
 from lightning_sbr.bars import ProgressBar
@@ -85,7 +86,10 @@ class Stages:
         self._validate(model)
         if self.settings.refit:
             model.trees.fit(lists.plus(checked), trees)
-        self.progress.trees = model.trees.text.cpu()
+        texts = [model.trees.text.cpu()]
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            torch.distributed.broadcast_object_list(texts)  # on GPUs their sums may differ a little
+        self.progress.trees = model.trees.text = texts[0]
 
     def _validate(self, model: Model) -> None:
         trainer = make_trainer(self.settings.trainer, enable_progress_bar=False)

@@ -11,7 +11,7 @@ from typing import Any
 
 from lightning_sbr import __version__
 from lightning_sbr.config import combine, resolve
-from lightning_sbr.data import open_data
+from lightning_sbr.data import DATA_SETS, open_data
 from lightning_sbr.data.logs.tables import Frame
 from lightning_sbr.devices import describe_hardware, processes, quiet_lightning
 from lightning_sbr.display import note, show_reading, show_results
@@ -19,7 +19,7 @@ from lightning_sbr.errors import UserError
 from lightning_sbr.evaluation import Evaluation, rank_test_set
 from lightning_sbr.interrupts import interruptible
 from lightning_sbr.memory import peak_gigabytes
-from lightning_sbr.models import Model
+from lightning_sbr.models import MODELS, Model
 from lightning_sbr.progress import Progress
 from lightning_sbr.runs import Run
 from lightning_sbr.settings import PLACEMENT, Settings, flatten
@@ -94,7 +94,7 @@ def _carry_out(
         tracker = Tracker()
         if fabric.is_global_zero:
             note(f"Training {settings.model['name']} on {settings.data['name']} in {run.folder}")
-            show_reading(data.split)
+            show_reading(data.split.facts.get("columns"), data.split.steps)
             if loss.name == "sampled_softmax" != settings.loss.name:
                 note(
                     f"With {len(data.catalogue):,} items, the softmax is sampled. "
@@ -128,6 +128,7 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
         **({"first": settings.first["name"]} if settings.first else {}),
         "data": settings.data["name"],
         "recipe": settings.recipe,
+        "changes": _changes(settings),
         "seed": settings.seed,
         "epochs": progress.selected_epoch or len(curves),
         "validation": progress.validation,
@@ -157,3 +158,16 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
     parts = {"validation": progress.validation or {}, "test": tested.scores if tested else {}}
     scores = {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
     stages.tracker.summarise({**results, **scores})
+
+
+def _changes(settings: Settings) -> dict[str, Any]:
+    """A built-in model's arguments that are not its recipe's, which make it a variant."""
+    if settings.model["name"] not in MODELS or settings.first:
+        return {}
+    chosen = {"model": settings.model["name"], "recipe": settings.recipe}
+    usual = resolve(
+        chosen | {"data": settings.data["name"]} if settings.data["name"] in DATA_SETS else chosen
+    ).model
+    return {
+        f"model.{name}": value for name, value in settings.model.items() if value != usual[name]
+    }

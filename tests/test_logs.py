@@ -113,6 +113,7 @@ WAYS = {
             *("%Y-%m-%dT%H:%M:%S.000Z", "%Y-%m-%d %H:%M:%S UTC", "%Y-%m-%d %H:%M:%S+00"),
             *("%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%Y/%m/%d %H:%M"),
             *("%d-%b-%Y %H:%M", "%B %d, %Y %I:%M:%S\u202f%p", "%Y%m%d%H%M%S"),
+            *("%d.%m.%y %H:%M", "%d-%b-%y %H:%M", "%Y%m%d%H%M"),
         )
     },
     "date and clock": as_text(
@@ -125,7 +126,9 @@ WAYS = {
 
 @pytest.mark.parametrize("way", WAYS)
 def test_every_way_of_saving_a_log_gives_the_same_split(way, clean):
-    assert ClickLog(saved(WAYS[way])).split.fingerprint == clean.fingerprint
+    split = ClickLog(saved(WAYS[way])).split
+    assert split.fingerprint == clean.fingerprint
+    assert split.facts["trained_until"] == clean.facts["trained_until"]
 
 
 def test_so_does_every_container(clean):
@@ -211,6 +214,28 @@ def test_session_numbers_that_every_visitor_shares_do_not_join_visitors():
     assert read("user,session,item\nguest,1,a\nann,1,b\n") == [["a", "b"]]  # who has logged in
 
 
+def test_columns_that_only_resemble_a_role_are_left_alone():
+    text = "user_id,visits,item_id,items,stock\nu,1,a,2,9\nu,2,b,3,8\n"
+    assert read(text) == [["a", "b"]]
+    assert read("user,session,item\nu,1,a\nv,1,b\n", session="session", visitor="user") == [
+        ["a"],
+        ["b"],
+    ]
+    assert read('session\titem\n1\t27" screen\n1\tb\n') == [['27" screen', "b"]]
+    assert read('session\titem\n1\t"a\n1\tb"\n', quotes=False) == [['"a', 'b"']]
+    listed = Reader().read_categories(Path(saved("id,url,stock,category\na,x,5,shoes\n")))
+    assert listed["item", "category"].rows() == [("a", "shoes")]
+
+
+def test_binary_ids_durations_and_a_folders_other_files():
+    rows = {"session": [b"\xff"] * 2, "item": [b"b", b"a"], "time": [timedelta(2), timedelta(1)]}
+    saved("notes", "days/read.me")
+    pl.DataFrame(rows).write_parquet("days/1.parquet")
+    log = ClickLog("days").clicks()
+    assert log.clicks["owner", "item"].rows() == [("ff", "a"), ("ff", "b")]
+    assert log.columns["files"] == "1 read, and 1 skipped as no tables, such as read.me"
+
+
 def test_times_keep_every_digit():
     assert read_times(pl.Series(["1700000000,123456789"]))[0][0] == 1700000000_123456789
     assert read_times(pl.Series(["1970-01-02 00:00:00.000000007"]))[0][0] == 86400 * 10**9 + 7
@@ -270,6 +295,19 @@ def test_the_day_and_the_month_are_never_guessed():
         ("c.zip", zipped("a", "b"), ["holds 2 files"]),
         ("c.parquet", "PAR1 and no more", ["cut short"]),
         ("c.jsonl", '{"session": 1, "item": "a"}\n{"session": 1, "it', ["cut short"]),
+        ("c.csv", "session,item,time\n1,a,9999-12-31\n", ["'9999-12-31'"]),
+        ("c.csv", "session,item,time\n1,a,01.02.24\n", ["--data.day_first"]),
+        ("c.csv", "session,item,time\n1,a,1.70001E+12\n", ["rounded"]),
+        ("c.csv", "session,item,time\n1,a,\n1,b,\n", ["2 for rows without a time"]),
+        (
+            "c.csv",
+            "session,item,time\n" + "1,a,2024-01-11 22:15\n" * 4 + "1,b,2024-01-11 22:1",
+            ["cut short"],
+        ),
+        ("c.csv", "session,item,date,time\n1,a,2024-01-01,235900\n", ["'date' or 'time'"]),
+        ("c.csv", "session,item,date,created_at\n1,a,2024-01-01,2024-01-01\n", ["--data.time"]),
+        ("c.csv", "session,item_name,page\n1,a,b\n", ["'item_name' or 'page'"]),
+        ("c.tsv", 'session\titem\tq\n1\ta\t"x\n1\tb\ty"\n', ["--data.quotes"]),
         ("c.xlsx", zipped("a"), ["as CSV"]),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",

@@ -3,6 +3,7 @@ import random
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 import torch
@@ -100,12 +101,19 @@ def test_case_12_unknown_items_are_reported_and_end_no_batch(fixed):
         assert (answer.items, answer.unknown, answer.fallback) == (["d", "e"], session, True)
     lists = pl.DataFrame({"items": [["a", "NEW"], ["NEW"], []]})
     rows = pl.DataFrame({"session": [1, 1, 2, 3], "item": ["a", "NEW", "NEW", None]})
-    for table in (lists, rows):
+    answered = lists.rename({"items": "item_id_list"}).with_columns(item_id=pl.lit("e"))
+    for table in (lists, pd.DataFrame(lists.to_dict(as_series=False)), answered, rows):
         assert fixed.recommend_all(table, 1).drop("scores").rows() == [
             ("1", ["a"], ["NEW"], False),
             ("2", ["d"], ["NEW"], True),
             ("3", ["d"], [], True),
         ]
+
+
+def test_sessions_that_count_per_visitor_are_each_answered_and_drops_are_told(fixed, capsys):
+    rows = pl.DataFrame({"user": list("uvww"), "session": [1, 1, 1, None], "item": list("abcd")})
+    assert fixed.recommend_all(rows)["session"].to_list() == ["u/1", "v/1", "w/1"]
+    assert "dropped 1 rows: rows without a session" in capsys.readouterr().err
 
 
 def test_a_visitor_is_answered_for_the_latest_visit(fixed):

@@ -108,6 +108,10 @@ def test_a_study_crosses_its_lists_and_each_entry_may_differ():
         ({"models": ["pop", "pop"]}, "twice"),
         ({"models": ["stamp"], "vary": {"model.dimm": [1]}}, "Did you mean --model.dim?"),
         ({"models": ["pop"], "seeds": ["a"]}, "whole number"),
+        ({"models": ["pop"], "vary": {"seed": [1, 2]}}, "`seeds` alone"),
+        ({"models": [{"name": "rules", "window": 5}], "vary": {"model.window": [1]}}, "set twice"),
+        ({"models": ["pop", None]}, "names no `model`"),
+        ({"models": ["pop"], "data": [{"label": "shop"}]}, "no `name`"),
         ({"models": ["pop"], "baseline": "spop"}, "no row"),
     ],
 )
@@ -134,6 +138,21 @@ def test_array_tasks_share_out_the_runs_and_slots_the_gpus(monkeypatch):
         [1, 3],
     ]
     assert [slot["CUDA_VISIBLE_DEVICES"] for slot in started[0][1]] == ["4", "6"]
+
+
+def test_variants_and_splits_are_kept_apart(sbr):
+    quiet = {"wandb": {"mode": "disabled"}}
+    for seed, window in enumerate([10, 1]):
+        run = train({"name": "rules", "window": window}, DATA, seed=seed, **quiet)
+        study = study_file(models=["rules"], seeds=seed, settings=quiet | {"model.window": window})
+        assert "finished in runs" in sbr("compare", study, "--dry_run")[1]
+        assert not Path("runs/study").exists()
+        compare(study, f"study{seed}")
+    assert report(run.folder).frame()["model"].item() == "rules window=1"
+    with pytest.raises(UserError, match="different settings"):
+        report(["study0", "study1"])
+    jobs = Study.read(Path(study_file(models=["pop"], vary={"data.items": [5, 6]}))).jobs
+    assert [job.data for job in jobs] == ["demo items=5", "demo items=6"]
 
 
 def test_optional_data_without_its_files_is_shown_as_not_run(sbr):
@@ -181,7 +200,7 @@ def test_means_and_breakdowns_on_a_worked_example():
 
 def test_case_3_two_splits_share_no_table(sbr):
     made_up_run("a", hits(1, 4), "a")
-    made_up_run("b", hits(1, 4), "b", fingerprint="other")
+    made_up_run("b", hits(1, 4), "a", fingerprint="other")
     code, _, error = sbr("report", "made")
     assert (code, "different splits of shop" in error) == (2, True)
 
@@ -216,6 +235,7 @@ def test_tuning_starts_from_the_paper_resumes_and_never_tests(sbr):
     assert [
         (run.config["recipe"], run.config["model.dim"], run.results["test"]) for run in trials
     ] == [(name, 4, None) for name in ("paper", "tuned", "tuned")]
+    assert {run.config["monitor"] for run in trials} == {"both"}
     assert trials[2].config["optimizer.lr"] != trials[1].config["optimizer.lr"]
     assert sbr("train", "--recipe", recipe, "--out", "best")[0] == 0
     best = max(

@@ -9,7 +9,7 @@ from lightning_sbr.data.split import Split
 from lightning_sbr.errors import UserError
 from lightning_sbr.files import cache_folder, load_tensors, save_tensors
 
-VERSION = 3  # raise it when a reader's output, or `Split.state`, changes
+VERSION = 4  # raise it when a reader's output, or `Split.state`, changes
 HASHED_BYTES = 1 << 24  # hashing all of a large file would take longer than loading its split
 
 

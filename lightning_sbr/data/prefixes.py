@@ -69,6 +69,11 @@ class Prefixes(Hosted):
         return SessionGraph.build(self.items, self.rows)
 
     @cached_property
+    def distinct(self) -> Tensor:
+        """[batch] How many different items each prefix has."""
+        return sum_by(torch.ones_like(self.graph.rows), self.graph.rows, len(self))
+
+    @cached_property
     def node_ages(self) -> Tensor:
         """[nodes] The age of the newest click on each node of `graph`."""
         return -max_by(-self.ages, self.graph.clicks, len(self.graph.labels))

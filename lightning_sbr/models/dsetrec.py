@@ -19,6 +19,7 @@ class DSETRec(NeuralModel):
         inner: The pooling that tells each element about its set.
         outer: The pooling of the elements into the session vector.
         positions: Add a position encoding, which makes it the paper's ordered variant.
+        repeats: An item counts once for each click on it; otherwise once, at its newest click.
     """
 
     search_space: ClassVar = {
@@ -34,9 +35,10 @@ class DSETRec(NeuralModel):
         inner: Pooling = "mean",
         outer: Pooling = "sum",
         positions: bool = False,
+        repeats: bool = True,
     ) -> None:
         super().__init__(catalogue, dim)
-        self.inner, self.outer = inner, outer
+        self.inner, self.outer, self.repeats = inner, outer, repeats
         self.first = nn.Sequential(nn.Linear(dim, dim), nn.ReLU())
         self.second = nn.Sequential(nn.Linear(dim, dim), nn.ReLU())
         self.aggregator = nn.Linear(dim, dim)
@@ -46,9 +48,14 @@ class DSETRec(NeuralModel):
             init_normal(self.positions, dim**-0.5)
 
     def encode(self, prefixes: Prefixes) -> Tensor:
-        elements = self.items(prefixes.items)  # [clicks, dim]
+        positions = prefixes.positions
+        if not self.repeats:
+            graph = prefixes.graph
+            positions = prefixes.lengths[graph.rows] - 1 - prefixes.node_ages
+            prefixes = Prefixes(graph.labels, graph.rows, prefixes.distinct)
+        elements = self.items(prefixes.items)  # [elements, dim]
         if self.positions is not None:
-            elements = elements + self.positions(prefixes.positions)
+            elements = elements + self.positions(positions)
         elements = self.first(elements) + elements
         elements = elements + prefixes.spread(prefixes.pool(elements, self.inner))
         return self.aggregator(prefixes.pool(self.second(elements) + elements, self.outer))

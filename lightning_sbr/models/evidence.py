@@ -15,7 +15,7 @@ LATEST_SHARES = (0.1, 0.02)
 
 
 class Evidence(nn.Module):
-    """Features of candidates. They are shares or ratios, so they hold when the counts grow."""
+    """Features of candidates. Nearly all are ratios, which hold when refitting adds clicks."""
 
     trends: Tensor  # [items, 6]
     categories: Tensor | None  # [items]
@@ -69,7 +69,7 @@ class Evidence(nn.Module):
         votes = total(*self.vstan.votes(prefixes))
         features = {
             "length": lengths,
-            "distinct": graph.rows.bincount()[:, None] / lengths,
+            "distinct": prefixes.distinct[:, None] / lengths,
             "last_popularity": clicks[last][:, None],
             "last_repeats": prefixes.sum((items == prefixes.spread(last)).long())[:, None],
             "in_prefix": total(rows, items, torch.ones_like(decayed)),

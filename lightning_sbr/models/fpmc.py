@@ -27,7 +27,7 @@ class FPMC(NeuralModel):
         init_normal(self, 0.01)
 
     def encode(self, prefixes: Prefixes) -> Tensor:
-        chain = self.previous(prefixes.last(prefixes.items))  # [batch, dim]
+        chain = self.items.dropout(self.previous(prefixes.last(prefixes.items)))  # [batch, dim]
         if not self.taste:
             return chain
         return torch.cat([chain, prefixes.mean(self.items(prefixes.items)[:, self.dim :])], dim=1)

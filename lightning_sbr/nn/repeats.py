@@ -29,7 +29,7 @@ class RepeatBonus(nn.Module):
         graph, top = prefixes.graph, COUNTED - 1
         items = logits.rows(graph.labels)  # [nodes, dim]
         fit = (items * unit(logits.vectors).index_select(0, graph.rows)).sum(1)
-        repeats = prefixes.lengths - sum_by(torch.ones_like(graph.rows), graph.rows, len(prefixes))
+        repeats = prefixes.lengths - prefixes.distinct
         shape = self.lengths(prefixes.lengths.clamp(max=top)) + self.repeats(repeats.clamp(max=top))
         hidden = (
             sum_by(self.ages(prefixes.ages.clamp(max=top)), graph.clicks, len(items))

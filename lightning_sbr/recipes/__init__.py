@@ -19,7 +19,8 @@ def recipes_of(model: str) -> dict[str, Any]:
 
 
 def default_recipe(model: str) -> str:
-    return "paper" if "paper" in recipes_of(model) else "tuned"
+    """The first of its file."""
+    return next(iter(recipes_of(model)))
 
 
 def load_recipe(model: str, kind: type, recipe: str, data: str) -> dict[str, Any]:

@@ -1,1 +1,3 @@
+# Each is the first stage's recipe of that name.
 tuned: {}
+paper: {}

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,6 +34,8 @@ class Task:
     job: Job
     run: RunFolder
     fingerprint: str | None  # None if the data cannot be had
+    failure: str | None  # ... and why, unless it is optional
+    twin: RunFolder | None  # an equal finished run outside the study
 
 
 def compare(
@@ -41,7 +44,6 @@ def compare(
     *,
     jobs: int | None = None,
     reuse: str | PathLike[str] = "runs",
-    dry_run: bool = False,
     arguments: Sequence[str] = (),
 ) -> Report:
     """Carry out a study and write its report, as `sbr compare` does.
@@ -51,41 +53,52 @@ def compare(
         out: Its folder; by default runs/<the file's name>.
         jobs: Runs at a time; by default as many as there are GPUs for, or one.
         reuse: Finished runs under this folder are copied, if their settings and data are the same.
-        dry_run: Train nothing, and report on what is there.
         arguments: Settings for every run, in the command line's spelling.
     """
     plan = Study.read(Path(study), tuple(arguments))
-    folder = Path(out or Path("runs", plan.name)).expanduser()
+    folder = _folder_of(plan, out)
     visible = [path for path in folder.glob("*") if not path.name.startswith(".")]
     if visible and not (folder / MANIFEST).exists():
         raise UserError(f"{folder} is neither empty nor a study's. Choose another --out.")
     slots = _slots(jobs, plan)
     tasks = _lay_out(plan, folder, Path(reuse).expanduser())
+    _write_down(plan, tasks, folder)
     place, count = _array_share()
     unique = list({task.run.folder: task for task in tasks}.values())
-    if dry_run:
-        show_table(["run", ""], ((str(t.job), status_of(t.run)) for t in tasks), numbers=False)
-    else:
-        with sigterm_interrupts():
-            _work_through(unique[place::count], slots)
+    with sigterm_interrupts():
+        _work_through(unique[place::count], slots)
 
     report = Report(gather([folder]))
     report.write(folder / "report")
-    if not dry_run and (count == 1 or all(task.run.finished for task in tasks if task.fingerprint)):
+    if count == 1 or all(task.run.finished for task in tasks if task.fingerprint):
         numbers = report.frame().drop("gaps")  # a failure's message may quote users' ids
         log_tables(plan.jobs[0].settings.wandb, folder, {"results": numbers})
     return report
 
 
+def preview(
+    study: str, out: str | None = None, *, reuse: str = "runs", arguments: Sequence[str] = ()
+) -> None:
+    """Show the state of each run, and write nothing."""
+    plan = Study.read(Path(study), tuple(arguments))
+    tasks = _lay_out(plan, _folder_of(plan, out), Path(reuse).expanduser())
+    rows = ((t.job, f"finished in {t.twin.folder}" if t.twin else status_of(t.run)) for t in tasks)
+    show_table(["run", ""], rows, numbers=False)
+
+
+def _folder_of(plan: Study, out: str | PathLike[str] | None) -> Path:
+    return Path(out or Path("runs", plan.name)).expanduser()
+
+
 def _lay_out(plan: Study, folder: Path, reuse: Path) -> list[Task]:
-    """Give each job its folder, and write the list of them."""
+    """Give each job its folder."""
     fingerprints: dict[str, tuple[str | None, str | None]] = {}
     known = []
     for run in RunFolder.all_in(folder) + RunFolder.all_in(reuse):
         with suppress(UserError, OSError):  # one damaged run elsewhere is no reason to stop
             if run.finished:
                 known.append((identity(run.config), run.results["fingerprint"], run))
-    tasks, listed = [], []
+    tasks = []
     for job in plan.jobs:
         key = json.dumps(job.settings.data, sort_keys=True)
         if key not in fingerprints:
@@ -95,18 +108,29 @@ def _lay_out(plan: Study, folder: Path, reuse: Path) -> list[Task]:
         same = next((run for *found, run in known if tuple(found) == wanted), None)
         inside = same is not None and same.folder.parent.resolve() == folder.resolve()
         name = same.folder.name if same and inside else job.folder_name(fingerprint)
-        tasks.append(Task(job, RunFolder(folder / name), fingerprint))
-        row = {"label": job.label, "data": job.data, "varied": job.varied, "variant": job.variant}
-        listed.append((row | {"folder": name}, None if inside else same, failure))
-
-    content = {"format": FORMAT, "title": plan.title, "baseline": plan.baseline}
-    write_json(content | {"runs": [row for row, *_ in listed]}, folder / MANIFEST)
-    for task, (_, source, failure) in zip(tasks, listed, strict=True):
-        if failure:
-            failure_file(task.run).write_text(failure, encoding="utf-8")
-        elif source and not task.run.folder.exists():
-            _copy(source, task.run)
+        tasks.append(
+            Task(job, RunFolder(folder / name), fingerprint, failure, None if inside else same)
+        )
     return tasks
+
+
+def _write_down(plan: Study, tasks: list[Task], folder: Path) -> None:
+    runs = [
+        {
+            "label": t.job.label,
+            "data": t.job.data,
+            "varied": t.job.varied,
+            "folder": t.run.folder.name,
+        }
+        for t in tasks
+    ]
+    content = {"format": FORMAT, "title": plan.title, "baseline": plan.baseline, "runs": runs}
+    write_json(content, folder / MANIFEST)
+    for task in tasks:
+        if task.failure:
+            failure_file(task.run).write_text(task.failure, encoding="utf-8")
+        elif task.twin and not task.run.folder.exists():
+            _copy(task.twin.folder, task.run.folder)
 
 
 def _fingerprint(job: Job, optional: list[str]) -> tuple[str | None, str | None]:
@@ -122,11 +146,12 @@ def _fingerprint(job: Job, optional: list[str]) -> tuple[str | None, str | None]
         return None, str(error)
 
 
-def _copy(source: RunFolder, run: RunFolder) -> None:
-    """results.json goes last, as it marks the copy as whole."""
-    late = shutil.ignore_patterns("wandb", source.results_file.name)
-    shutil.copytree(source.folder, run.folder, ignore=late, dirs_exist_ok=True)
-    write_json(source.results, run.results_file)
+def _copy(source: Path, target: Path) -> None:
+    """The copy appears whole. Another task of an array may have made it first."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
+        copy = shutil.copytree(source, Path(scratch, "run"), ignore=shutil.ignore_patterns("wandb"))
+        with suppress(OSError):
+            Path(copy).rename(target)
 
 
 def _array_share() -> tuple[int, int]:

@@ -31,7 +31,6 @@ class Row:
     label: str
     data: str
     varied: dict[str, Any] = field(default_factory=dict)  # by a study's sweep
-    variant: bool = False  # no published figure applies
     runs: list[RunFolder] = field(default_factory=list)  # finished and tested
     results: list[dict[str, Any]] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # why each of the others is missing
@@ -42,7 +41,7 @@ class Row:
 
     @property
     def published(self) -> list[float] | None:
-        if self.variant or not self.results:
+        if not self.results or self.results[0].get("changes"):
             return None
         figures: dict[str, list[float]] = PUBLISHED.get(benchmark(self.results[0]), {})
         return figures.get(self.results[0]["model"])
@@ -50,7 +49,14 @@ class Row:
     def add(self, run: RunFolder) -> None:
         if not run.finished or not (results := run.results)["test"]:
             self.gaps.append(status_of(run))
-        elif results["seed"] in [other["seed"] for other in self.results]:
+        elif self.runs and _experiment(run) != _experiment(self.runs[0]):
+            raise UserError(
+                f"{self.runs[0].folder} and {run.folder} are both {self.name!r}, with different "
+                "settings. Report on them separately, or give them different labels."
+            )
+        elif any(
+            all(results[k] == other[k] for k in ("seed", "fingerprint")) for other in self.results
+        ):
             note(f"{run.folder} repeats a run of the table, and is left out.")
         else:
             self.runs.append(run)
@@ -62,6 +68,11 @@ class Gathered:
     tables: dict[str, list[Row]]  # by data set
     title: str = "Results"
     baseline: str | None = None
+
+
+def _experiment(run: RunFolder) -> dict[str, Any]:
+    """What a row's runs share. Their data is compared by its fingerprint."""
+    return {k: v for k, v in identity(run.config).items() if not k.startswith(("seed", "data."))}
 
 
 def benchmark(results: dict[str, Any]) -> str:
@@ -122,10 +133,10 @@ def _sort_out(runs: Iterable[RunFolder]) -> Iterable[tuple[Row, RunFolder]]:
             if any(settings.get(name) != first.get(name) for settings, _ in members)
         ]
         label = model if recipe == "paper" else f"{model} ({recipe})"
-        variant = any(name.startswith("model.") for name in differing)
         for settings, run in members:
-            changes = {name: settings.get(name) for name in differing}
-            yield Row(name_with(label, changes), data, variant=variant), run
+            changes = run.results.get("changes", {}) if run.finished else {}
+            changes |= {name: settings.get(name) for name in differing}
+            yield Row(name_with(label, changes), data), run
 
 
 def _require_one_split(data: str, table: list[Row]) -> None:

@@ -26,7 +26,6 @@ class Job:
     label: str  # its row in the tables, without `varied`
     data: str  # its table
     varied: dict[str, Any]
-    variant: bool  # whether the study changes the model's own arguments
     settings: Settings
 
     @property
@@ -92,10 +91,15 @@ def _jobs(name: str, study: dict[str, Any], entry: Any, arguments: tuple[str, ..
     seeds = _listed(own.pop("seeds", study.get("seeds", 0)), "seeds")
     vary = _mapping(own.pop("vary", study.get("vary")), "vary")
     own = flatten({"model": own} if "name" in own else own)
-    if "model.name" not in own:
+    if not own.get("model.name"):
         raise UserError(f"The entry {entry} names no `model`.")
     shared = {"recipe": study.get("recipe"), "wandb.group": name}
     shared |= _mapping(study.get("settings"), "settings")
+    typed = {word[2:].split("=")[0] for word in arguments if word.startswith("--")}
+    if "seed" in {*shared, *own, *vary, *typed}:
+        raise UserError("A study takes its seeds from `seeds` alone.")
+    if twice := (vary.keys() & own.keys()) | (typed & {*vary, *own}):
+        raise UserError(f"{min(twice)} is set twice, so a row would not be what its name says.")
     grid = [_listed(values, key) for key, values in vary.items()]
     if math.prod(map(len, [data_sets, seeds, *grid])) > MAX_RUNS:
         raise UserError(f"It asks for more than the limit of {MAX_RUNS:,} runs of one model.")
@@ -104,16 +108,21 @@ def _jobs(name: str, study: dict[str, Any], entry: Any, arguments: tuple[str, ..
     changes = {key: value for key, value in own.items() if key != "model.name"}
     for data, values in product(data_sets, product(*grid)):
         source = dict(data) if isinstance(data, dict) else {"name": data}
+        if not source.get("name"):
+            raise UserError(f"The data entry {data} has no `name`.")
         table, varied = source.pop("label", None), dict(zip(vary, values, strict=True))
         options = shared | flatten({"data": source}) | own | varied
         settings = resolve(combine(None, options), arguments)
         row = str(label or name_with(settings.model["name"], changes))
         table = str(table or Path(settings.data["name"]).name)
-        variant = any(key.startswith("model.") and key != "model.name" for key in options)
+        if data_options := {
+            k[5:]: v for k, v in (changes | varied).items() if k.startswith("data.")
+        }:
+            table = name_with(table, data_options)  # another split has another table
         for seed in seeds:
             if type(seed) is not int:
                 raise UserError(f"A seed must be a whole number, not {seed!r}.")
-            jobs.append(Job(row, table, varied, variant, replace(settings, seed=seed)))
+            jobs.append(Job(row, table, varied, replace(settings, seed=seed)))
     return jobs
 
 

@@ -125,9 +125,10 @@ class Search:
             choices = {name: _suggest(trial, name, values) for name, values in self.space.items()}
         trial.set_user_attr("choices", choices)
         settings = replace(self.settings(choices), select=True, refit=False, test=False)
+        settings.monitor = self.base.monitor
         settings.wandb.group = settings.wandb.group or folder.name
         child, epochs, pruned = Child(settings, folder / f"trial-{trial.number}", {}), 0, False
-        metrics = [f"val/{name}" for name in settings.monitored]
+        metrics = [f"val/{name}" for name in self.base.monitored]
         # A reranker's curves are its first stage's, which say little about the whole.
         watched = not settings.first
         try:
@@ -142,7 +143,7 @@ class Search:
             failure = child.stop()
         child.run.model_file.unlink(missing_ok=True)
         if not failure:
-            value = merit(child.run.results["validation"], settings.monitored)
+            value = merit(child.run.results["validation"], self.base.monitored)
             study.tell(trial, value)
         else:
             study.tell(trial, state=TrialState.PRUNED if pruned else TrialState.FAIL)
@@ -160,6 +161,7 @@ class Search:
             ["trial", f"validation {' and '.join(self.base.monitored)}", ""], rows, numbers=False
         )
         best = self.settings(complete[0].user_attrs["choices"])
+        best.monitor = self.base.monitor
         recipe = folder / "recipe.yaml"
         write_text(as_yaml(best), recipe)
         note(f"Train and test the best with: sbr train --recipe {shlex.quote(str(recipe))}")

@@ -2,7 +2,6 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
@@ -16,7 +15,7 @@ from lightning_sbr.data.logs import splitting
 from lightning_sbr.data.logs.columns import NO_COLUMN
 from lightning_sbr.data.logs.reading import Clicks, Reader
 from lightning_sbr.data.logs.splitting import Splitter
-from lightning_sbr.data.logs.tables import Frame, is_frame, tables_in
+from lightning_sbr.data.logs.tables import Frame, files_in, is_frame, is_table
 from lightning_sbr.data.module import SessionData
 from lightning_sbr.data.sessions import Sessions
 from lightning_sbr.data.split import Split, Step
@@ -50,7 +49,9 @@ class OwnTables(SessionData):
         if is_frame(self.source) or not self.source.is_dir():
             return [self.source]
         listed = self.categories and self.categories.resolve()
-        if not (files := [path for path in tables_in(self.source) if path.resolve() != listed]):
+        if not (
+            files := [p for p in files_in(self.source) if is_table(p) and p.resolve() != listed]
+        ):
             raise UserError(
                 f"{self.source} has no CSV, TSV, Parquet or JSON Lines file, and no prepared split."
             )
@@ -69,10 +70,24 @@ class OwnTables(SessionData):
     def read(self, _: object = None) -> Split:
         """Read `sources`, which the cache passes in too."""
 
-    def clicks(self, sources: Sequence[Path | Frame]) -> Clicks:
+    def clicks(self, *, categories: bool = False, targets: bool = True) -> Clicks:
+        """Those of all `sources`."""
+        log = self._reader(categories).read(self.sources, targets=targets)
+        if not is_frame(self.source) and self.source.is_dir():
+            others = [path.name for path in files_in(self.source) if not is_table(path)]
+            skipped = (
+                f", and {len(others):,} skipped as no tables, such as {others[0]}" if others else ""
+            )
+            log.columns["files"] = f"{len(self.sources):,} read{skipped}"
+        return log
+
+    def _reader(self, categories: bool) -> Reader:
         """With a file of categories, --data.category names a column of that one."""
-        reader = replace(self.reader, category=NO_COLUMN) if self.categories else self.reader
-        return reader.read(sources)
+        return (
+            self.reader
+            if categories and not self.categories
+            else replace(self.reader, category=NO_COLUMN)
+        )
 
     def listed_categories(self) -> pl.DataFrame | None:
         return self.reader.read_categories(self.categories) if self.categories else None
@@ -98,11 +113,13 @@ class ClickLog(OwnTables):
     option_groups = (Reader, Splitter)
 
     def read(self, _: object = None) -> Split:
-        return self.splitter.split(self.clicks(self.sources), self.listed_categories(), self.label)
+        return self.splitter.split(
+            self.clicks(categories=True), self.listed_categories(), self.label
+        )
 
     def to_score(self, catalogue: Catalogue) -> Split:
         """All of the log."""
-        log = replace(self.reader, category=NO_COLUMN).read(self.sources)
+        log = self.clicks()
         self.splitter.tidy(log)
         return self._to_score(log, catalogue)
 
@@ -121,7 +138,7 @@ class SplitTables(OwnTables):
         return [*parts["train"], *parts["valid"], *parts["test"]]
 
     def read(self, _: object = None) -> Split:
-        logs = [self.clicks([path]) for path in self.sources]
+        logs = [self._reader(True).read([path]) for path in self.sources]
         for log, path in zip(logs, self.sources, strict=True):
             splitting.require_sessions(log, str(path))
         clicks = pl.concat([log.clicks for log in logs], how="diagonal_relaxed")
@@ -131,17 +148,15 @@ class SplitTables(OwnTables):
         return Split(catalogue, Sessions.join(train), test, steps, {"columns": logs[0].columns})
 
     def to_score(self, catalogue: Catalogue) -> Split:
-        return self._to_score(
-            replace(self.reader, category=NO_COLUMN).read(self.sources[-1:]), catalogue
-        )
+        return self._to_score(self._reader(False).read(self.sources[-1:]), catalogue)
 
 
 def find_parts(folder: Path) -> dict[str, list[Path]]:
     """Tables by the part that their names give. session-rec's `train_full` holds its other two."""
     words = {
         path: set(re.split(r"[\W_]", path.name.lower()))
-        for path in tables_in(folder)
-        if path.parent == folder
+        for path in files_in(folder)
+        if path.parent == folder and is_table(path)
     }
 
     def named(*any_of: str) -> list[Path]:

@@ -1,14 +1,22 @@
 """From a user's tables to clicks in order."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from lightning_sbr.data.frames import Filtered
-from lightning_sbr.data.logs.columns import USUAL_NAMES, find_columns, is_usual, listing, plain
+from lightning_sbr.data.logs.columns import (
+    NO_COLUMN,
+    USUAL_NAMES,
+    find_columns,
+    is_usual,
+    item_column,
+    listing,
+    plain,
+)
 from lightning_sbr.data.logs.tables import Frame, is_frame, read_table
 from lightning_sbr.data.logs.times import SECOND, BadTime, read_times
 from lightning_sbr.data.sessions import fold_examples
@@ -19,6 +27,7 @@ from lightning_sbr.settings import NonNegative
 NAMEABLE = ("session", "visitor", "item", "time", "order", "category", "event")
 NO_VALUE = ["", "\\N"]  # the second is how databases write NULL
 NO_OWNER = [*NO_VALUE, "NULL", "null"]  # an item may be called anything, but these are nobody
+SMALL = r"^\d{1,8}([.,]\d+)?$"  # a clock without its colons, or a duration
 
 
 class Clicks(Filtered):
@@ -49,6 +58,7 @@ class Reader:
         time_format: A strftime pattern, or seconds, milliseconds, microseconds or nanoseconds.
         encoding: Of text files that are neither UTF-8 nor UTF-16, such as cp1252.
         header: For files without one, the columns' names, separated by commas.
+        quotes: Whether " encloses values in text files. By default, if a value starts with one.
     """
 
     session: str | None = None
@@ -64,9 +74,13 @@ class Reader:
     time_format: str | None = None
     encoding: str | None = None
     header: str | None = None
+    quotes: bool | None = None
 
     def read(self, sources: Sequence[Path | Frame], *, targets: bool = True) -> Clicks:
-        """The clicks of all `sources`. Without `targets`, a list of items needs no next item."""
+        """The clicks of all `sources`. Without `targets` they are to be answered, not learnt from.
+
+        Then each list of items is a session, and named columns and events need not be there.
+        """
         names = ["the frame" if is_frame(source) else str(source) for source in sources]
         tables, found = zip(
             *(self._table(*each, targets) for each in zip(sources, names, strict=True)), strict=True
@@ -86,7 +100,7 @@ class Reader:
         log = Clicks(rows.rename({owner: "owner"}).with_columns(session=pl.col("owner")))
         del rows
         log.columns = columns
-        self._drop_incomplete(log, owner, names[0])
+        self._drop_incomplete(log, owner, names[0], targets)
         self._read_times(log, names)
         self._form_sessions(log, owner)
         return log
@@ -96,17 +110,14 @@ class Reader:
         found: dict[str, str] = {}
 
         def choose(header: Sequence[str]) -> list[str]:
-            item = self.item if plain(self.item or "") in map(plain, header) else None
-            named = {"item": item, "category": self.category}
+            named = {"item": item_column(header, self.item), "category": self.category}
             found.update(find_columns(header, named, list(named), str(path)))
-            if ids := [name for name in header if plain(name) == "id"]:
-                found.setdefault("item", ids[0])
             if missing := named.keys() - found.keys():
                 raise _no_column(str(path), min(missing), header)
             return list(found.values())
 
-        table = read_table(path, choose, self._recognises, self.encoding)
-        return pl.DataFrame({role: _text(table[name], NO_VALUE) for role, name in found.items()})
+        table = read_table(path, choose, self._recognises, self.encoding, None, self.quotes)
+        return pl.DataFrame({role: as_text(table[name], NO_VALUE) for role, name in found.items()})
 
     def _recognises(self, name: str) -> bool:
         given = (getattr(self, role) for role in NAMEABLE)
@@ -119,30 +130,37 @@ class Reader:
 
         def choose(header: Sequence[str]) -> list[str]:
             named = {role: getattr(self, role) for role in NAMEABLE}
+            if not targets:
+                there = {NO_COLUMN, *map(plain, header)}
+                named = {role: c if c and plain(c) in there else None for role, c in named.items()}
             if not self.events and not self.event:
                 del named["event"]  # it is only shown, so doubt about it does no harm
             found.update(find_columns(header, named, list(USUAL_NAMES), name))
             listed = "history" in found
+            if listed and not targets:
+                found.pop("item", None)
             if "item" not in found and (targets or not listed):
                 raise _no_column(name, "item", header)
             if not (listed or "session" in found or "visitor" in found):
                 raise _no_column(name, "session", header)
-            if self.events and "event" not in found:
+            if self.events and targets and "event" not in found:
                 raise _no_column(name, "event", header)
             return list(dict.fromkeys(found.values()))
 
-        table = read_table(source, choose, self._recognises, self.encoding, self.header)
+        table = read_table(
+            source, choose, self._recognises, self.encoding, self.header, self.quotes
+        )
         columns = {}
         for role, column in found.items():
             values = table[column]
             if values.dtype.is_nested() and role != "history":
                 raise UserError(f"{name}: column {column!r} holds lists or records, not a {role}.")
-            typed = role in ("time", "date") and values.dtype in (pl.Datetime, pl.Date)
+            typed = role in ("time", "date") and values.dtype in (pl.Datetime, pl.Date, pl.Duration)
             missing = NO_VALUE if role in ("item", "category") else NO_OWNER
-            columns[role] = values if typed or values.dtype == pl.List else _text(values, missing)
+            columns[role] = values if typed or values.dtype == pl.List else as_text(values, missing)
         return pl.DataFrame(columns), found
 
-    def _drop_incomplete(self, log: Clicks, owner: str, name: str) -> None:
+    def _drop_incomplete(self, log: Clicks, owner: str, name: str, targets: bool) -> None:
         columns = log.columns
         present = pl.any_horizontal(pl.exclude("row", "file").is_not_null())
         log.keep("empty rows", present)
@@ -150,16 +168,20 @@ class Reader:
         log.keep("repeated headers", ~headers.fill_null(False))
         log.keep(f"rows without a {owner}", pl.col("owner").is_not_null())
         log.steps = [step._replace(sessions=0) for step in log.steps]
+        if log.clicks.is_empty():
+            raise UserError(f"{name} has no value in column {columns[owner]!r}.")
+        if owner == "session" and "visitor" in columns:
+            self._tell_visitors_apart(log)
         log.owners = log.clicks["owner"].unique(maintain_order=True)
-        if self.events:
+        if self.events and "event" in columns:
             given = self.events.split(",") if isinstance(self.events, str) else self.events
             wanted = [event.strip().lower() for event in given]
             events = log.clicks["event"].str.to_lowercase()
             known = events.drop_nulls().unique(maintain_order=True).head(1000).to_list()
-            if not set(wanted) & set(known):
+            if targets and (absent := [event for event in wanted if event not in known]):
                 raise UserError(
-                    f"{name} has no event {wanted[0]!r} in column {columns['event']!r}."
-                    f"{suggest(wanted[0], known)} It has {', '.join(map(repr, known[:10]))}."
+                    f"{name} has no event {absent[0]!r} in column {columns['event']!r}."
+                    f"{suggest(absent[0], known)} It has {', '.join(map(repr, known[:10]))}."
                 )
             log.keep("events of other types", events.is_in(wanted).fill_null(False))
         log.keep("rows without an item", pl.col("item").is_not_null())
@@ -167,6 +189,20 @@ class Reader:
             log.keep("rows without a time", pl.col(role).is_not_null())
         log.steps = [step for step in log.steps if step.clicks]
         log.clicks = log.clicks.drop("event", strict=False)
+
+    def _tell_visitors_apart(self, log: Clicks) -> None:
+        """Session ids may count per visitor. Two visitors in a session may be one who logged in."""
+        pairs = log.clicks.select("owner", "visitor").unique()
+        shared = (pairs["owner"].unique_counts() > 1).sum()
+        if (self.session and self.visitor) or len(pairs) > 2 * pairs["owner"].n_unique():
+            both = pl.concat_str("visitor", "owner", separator="/", ignore_nulls=True)
+            log.clicks = log.clicks.with_columns(owner=both, session=both)
+            log.columns["session"] += ", counted per visitor"
+        elif shared:
+            log.columns["visitor"] += f", not used, though {shared:,} session ids have several"
+        else:
+            del log.columns["visitor"]
+        log.clicks = log.clicks.drop("visitor")
 
     def _read_times(self, log: Clicks, names: Sequence[str]) -> None:
         rows, columns = log.clicks, log.columns
@@ -179,8 +215,16 @@ class Reader:
                     time=pl.concat_str(day.fill_null(""), "time", separator=" ")
                 )
                 columns["time"] = f"{columns['date']} and {columns['time']}"
+            elif not self.time and rows["time"].head(100).cast(pl.String).str.contains(SMALL).all():
+                raise UserError(
+                    f"In {names[0]}, the time could be {columns['date']!r} or {columns['time']!r}, "
+                    "whose numbers are too small for a date. Name it with --data.time, and with "
+                    "--data.order a column that orders the clicks of one date."
+                )
             rows = rows.drop("date")
             del columns["date"]
+        if rows.is_empty() and "time" in columns:
+            rows = rows.cast({"time": pl.Int64})
         for role in {"time", "order"} & columns.keys() if len(rows) else ():
             try:
                 if role == "time":
@@ -202,20 +246,12 @@ class Reader:
 
     def _form_sessions(self, log: Clicks, owner: str) -> None:
         rows, columns = log.clicks.drop("session"), log.columns
-        timed, keys = "time" in rows.columns, ["owner"]
-        if owner == "session" and "visitor" in columns:
-            if rows.select(pl.struct("owner", "visitor").n_unique()).item() > 2 * len(log.owners):
-                keys.append("visitor")
-                columns["session"] += ", counted per visitor"
-            else:
-                del columns["visitor"]
-        # Ids settle the order of sessions that start together, so that the rows' order does not.
-        by_id = [part for key in keys for part in (pl.col(key).str.len_bytes(), pl.col(key))]
-        owners = rows.select(keys).unique(maintain_order=True)
-        owners = (owners.sort(by_id) if timed else owners).with_row_index("session")
-        rows = rows.join(owners, keys, maintain_order="left", nulls_equal=True)
+        timed, owners = "time" in rows.columns, log.owners.to_frame("owner")
+        if timed:  # ids order the sessions that start together, so that the rows' order does not
+            owners = owners.sort(pl.col("owner").str.len_bytes(), "owner")
+        rows = rows.join(owners.with_row_index("session"), "owner", maintain_order="left")
         order = [role for role in ("session", "time", "order") if role in rows.columns]
-        rows = rows.drop("visitor", strict=False).sort(order, maintain_order=True)
+        rows = rows.sort(order, maintain_order=True)
         if timed:
             starts = pl.col("session").is_first_distinct()
             if owner == "visitor":
@@ -238,7 +274,8 @@ def _expanded(
         lists.cast(pl.List(pl.String)) if lists.dtype == pl.List else lists.str.extract_all(r"\S+")
     )
     if "item" not in columns:
-        ids = filled[owner] if owner in columns else (filled["row"] + 1).cast(pl.String)
+        ids = (filled["row"] + 1).cast(pl.String)
+        ids = filled[owner].fill_null(ids) if owner in columns else ids
         sessions = pl.DataFrame({"owner": ids, "item": lists})
     else:
         bad = filled.filter(filled["item"].is_null() | (lists.list.len().fill_null(0) == 0))
@@ -260,10 +297,14 @@ def _expanded(
     return log
 
 
-def _text(values: pl.Series, missing: list[Any]) -> pl.Series:
+def as_text(values: pl.Series, missing: Sequence[str] = NO_VALUE) -> pl.Series:
     """Ids as text. pandas turns whole numbers into floats as soon as one is missing."""
     if values.dtype.is_float():
         return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if values.dtype == pl.Binary:  # such as UUIDs
+        with suppress(pl.exceptions.PolarsError):
+            return values.cast(pl.String)
+        return values.bin.encode("hex")
     values = values.cast(pl.String)
     return values.set(values.is_in(missing).fill_null(False), None)
 

@@ -22,6 +22,7 @@ ROW = pl.int_range(pl.len())
 PLACE: pl.Expr = (
     ROW - pl.when(SESSION.is_first_distinct()).then(ROW).forward_fill()
 )  # in its session
+MOVED_ON = (PLACE == 0) | (pl.col("item") != pl.col("item").shift())
 LENGTH = pl.len().over("session")
 
 
@@ -51,7 +52,7 @@ class Splitter:
         if "target" in log.clicks.columns:  # examples that come expanded stay as they are
             return
         if self.merge_repeats:
-            log.keep("immediate repeats", (PLACE == 0) | (pl.col("item") != pl.col("item").shift()))
+            log.keep("immediate repeats", MOVED_ON)
         cap = self.max_session_clicks
         robots = log.clicks.select(PLACE.eq(cap).sum()).item()
         log.keep(f"clicks after the first {cap:,}, in {robots:,} long sessions", cap > PLACE)

@@ -1,6 +1,7 @@
 """Reading times, however they are spelt, as nanoseconds since 1970 in UTC."""
 
 from itertools import product
+from typing import Literal
 
 import polars as pl
 
@@ -20,7 +21,7 @@ CLOCKS = [
     "",
     *map("".join, product(" T", ["%H:%M:%S%.f", "%H:%M"], ["", "%#z", " %#z", " UTC", " GMT"])),
     *map("".join, product([" ", ", "], ["%I:%M:%S%.f %p", "%I:%M %p"])),
-    *(", %H:%M:%S", ", %H:%M", "T%H%M%S", "T%H%M%S%#z", "%H%M%S"),
+    *(", %H:%M:%S", ", %H:%M", "T%H%M%S", "T%H%M%S%#z", "%H%M%S", "%H%M"),
 ]
 
 
@@ -40,15 +41,18 @@ def read_times(
     (1700000000500000000, 'day first')
     """
     if values.dtype.is_temporal():
-        times = values.cast(pl.Datetime("ns"), strict=False).dt.epoch("ns")
+        kind = pl.Duration("ns") if values.dtype == pl.Duration else pl.Datetime("ns")
+        times = values.cast(kind, strict=False).to_physical()
         return _complete(times, "a date and time"), "dates"
     text = values.cast(pl.String)
     if spelling in EPOCH_UNITS:
         return _from_numbers(text, spelling)
     if spelling:
         return _complete(_parse(text, spelling), f"a time spelt {spelling}"), spelling
-    compact_date = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$"
+    compact_date = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d(\d\d)?)?$"
     sample = text.gather_every(max(len(text) // 100, 1))
+    if sample.str.contains(r"^\d([.,]\d{1,5})?[eE]\+\d+$").all():
+        raise BadTime(0, "exact: a spreadsheet has rounded it. Export the column as text")
     if (
         _numbers(sample).null_count() < len(sample) / 2
         and not sample.str.contains(compact_date).all()
@@ -84,9 +88,7 @@ def _from_numbers(text: pl.Series, unit: str | None = None) -> tuple[pl.Series, 
     else:
         fitting = (name for name, size in EPOCH_UNITS.items() if middle * size < 100 * SECOND**2)
         unit = unit or next(fitting, "nanoseconds")
-        if (
-            middle > SECOND / 2
-        ):  # a date, so a far smaller or larger number is cut or in other units
+        if middle > SECOND / 2:  # a date, so one far from it is cut or in other units
             near = sizes.is_between(middle / 5, middle * 5)
             _complete(near.replace(False, None), f"in {unit} since 1970, as the other times are")
         fits = sizes.abs() * EPOCH_UNITS[unit] < 2**63
@@ -135,8 +137,14 @@ def _parse_all(text: pl.Series, dates: list[str], known: pl.Series) -> pl.Series
 
 
 def _parse(text: pl.Series, spelling: str) -> pl.Series:
+    def parse(unit: Literal["us", "ns"]) -> pl.Series:
+        times = text.str.to_datetime(spelling, time_unit=unit, strict=False, cache=False)
+        return times.dt.epoch(unit)
+
     try:
-        times = text.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False)
+        # Not in nanoseconds at once: %Y takes 13/02/24 for the year 13, and that would wrap round.
+        micros = parse("us")
+        exact = parse("ns") if text.str.contains(r"\.\d{7}").any() else micros * 1000
     except pl.exceptions.PolarsError as error:
         raise UserError(f"--data.time_format {spelling!r} cannot be used: {error}") from error
-    return times.dt.epoch("ns")
+    return exact.set(micros.abs() >= 2**63 // 1000, None)
