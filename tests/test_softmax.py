@@ -74,6 +74,22 @@ def test_extreme_scores_give_a_finite_loss():
     assert loss.item() == pytest.approx(5000, rel=1e-5)
 
 
+@pytest.mark.parametrize("offset", [-500.0, -60.0, -30.0, 30.0, 60.0, 500.0])
+def test_scores_far_from_zero_have_the_same_gradients(offset):
+    logits, targets = problem(9, 70, extras=True, dtype=torch.float32)
+    moved = logits._replace(bias=logits.bias + offset)
+    actual, expected = (CrossEntropy(dtype=torch.float32)(x, targets) for x in (moved, logits))
+    torch.testing.assert_close(
+        with_gradients(actual, logits), with_gradients(expected, logits), atol=1e-3, rtol=1e-3
+    )
+
+
+def test_many_rows_have_the_scores_of_a_plain_product():
+    logits, _ = problem(40, 3000, extras=False, dtype=torch.float32)
+    torch.testing.assert_close(logits.dense(), logits.vectors @ logits.table.T)
+    torch.testing.assert_close(logits.mean(), logits.dense().mean())
+
+
 def test_the_reused_buffer_does_not_mix_two_pending_losses():
     criterion = CrossEntropy(dtype=torch.float64)
     problems = [problem(batch, 70, extras=False) for batch in (9, 4, 12)]

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+CONVOLVE_FROM = 16  # rows; fewer do not repay the setting up
 
 
 class Bonus(NamedTuple):
@@ -29,7 +32,10 @@ class Logits(NamedTuple):
 
     def by_item(self, out: Tensor | None = None) -> Tensor:
         """[items, batch] CPU libraries multiply up to 1.6 times as fast this way round."""
-        scores = torch.mm(self.table, self.vectors.T, out=out)
+        if out is None and self.table.is_cpu and len(self.vectors) >= CONVOLVE_FROM:
+            scores = _convolved(self.table, self.vectors)
+        else:
+            scores = torch.mm(self.table, self.vectors.T, out=out)
         if self.bias is not None:
             scores += self.bias[:, None]
         if self.bonus is not None:
@@ -40,6 +46,15 @@ class Logits(NamedTuple):
     def dense(self) -> Tensor:
         """[batch, items]"""
         return self.by_item().T
+
+    def mean(self) -> Tensor:
+        """`dense().mean()`"""
+        mean = self.vectors.mean(0) @ self.table.mean(0)
+        if self.bias is not None:
+            mean = mean + self.bias.mean()
+        if self.bonus is not None:
+            mean = mean + self.bonus.values.sum() / (len(self.vectors) * len(self.table))
+        return mean
 
     def rows(self, items: Tensor) -> Tensor:
         """[len(items), dim] Some rows of the table."""
@@ -58,3 +73,13 @@ class Logits(NamedTuple):
             first = first.index_add(0, rows, values * (bonused == own[rows]))
             rest = rest.index_add(0, rows, values[:, None] * (bonused[:, None] == shared))
         return first[:, None], rest
+
+
+def _convolved(table: Tensor, vectors: Tensor) -> Tensor:
+    """`table @ vectors.T` as a convolution, which torch gives to oneDNN instead of MKL.
+
+    On AMD processors with AVX-512 that is over twice as fast. The dilation changes no result, but
+    without it a single thread would be sent back to MKL.
+    """
+    image = table[None, :, None].permute(0, 3, 1, 2)  # [1, dim, items, 1], channels last
+    return F.conv2d(image, vectors[:, :, None, None], dilation=2)[0, :, :, 0].T.contiguous()

@@ -6,9 +6,7 @@ from torch import Tensor
 
 from lightning_sbr.data.ragged import logsumexp_by, sum_by
 from lightning_sbr.nn.logits import Bonus, Logits
-from lightning_sbr.nn.softmax import CrossEntropy
-
-LEFT_OUT = -1e4  # a score whose exponential is 0
+from lightning_sbr.nn.softmax import LEFT_OUT, CrossEntropy
 
 
 class NegativeSampler:
@@ -68,7 +66,7 @@ def sampled_softmax(
     places = torch.searchsorted(negatives[:-1], items)
     last = torch.full_like(targets, len(negatives))
     bonus = Bonus(all_rows, last, own_total).plus(
-        Bonus(rows, places, LEFT_OUT * (negatives[places] == items))
+        Bonus(rows, places, LEFT_OUT * (negatives[places] == items).to(own))
     )
     table, bias = F.pad(shared_table, (0, 0, 0, 1)), F.pad(shared_bias - log_chance, (0, 1))
     loss = cross_entropy(Logits(vectors, table, bias, bonus), last)
