@@ -1,9 +1,6 @@
-"""SR-GNN's validation scores on Diginetica with float32 and with bfloat16 products, on any CPU.
+"""SR-GNN's validation scores on Diginetica with float32 and with bfloat16 products.
 
-Without the hardware, torch's bfloat16 product is ten times slower than float32. The hardware
-multiplies bfloat16 operands exactly, adds in float32 and rounds the result once, so widening the
-operands around a float32 product gives the same arithmetic at a bearable speed. All other steps
-of the loss run in bfloat16 as they are.
+Without hardware for it, torch's bfloat16 product is ten times slower than float32.
 """
 
 import argparse
@@ -17,18 +14,8 @@ from lightning_sbr import train
 from lightning_sbr.data import Diginetica
 from lightning_sbr.data.pickles import TEST, TRAIN
 from lightning_sbr.display import show_scores
-from lightning_sbr.nn.softmax import fastest_dtype
 
 EPOCHS = 4  # what validation selects for SR-GNN on Diginetica
-
-native_mm = torch.mm
-
-
-def widened_mm(left, right, *, out=None):
-    if left.dtype != torch.bfloat16:
-        return native_mm(left, right, out=out)
-    product = native_mm(left.float(), right.float())
-    return product.bfloat16() if out is None else out.copy_(product)
 
 
 def write_part(folder: Path, every: int) -> None:
@@ -48,8 +35,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--every", type=int, default=1, help="keep every n-th category only")
     every = parser.parse_args().every
-    if fastest_dtype(torch.device("cpu")) != torch.bfloat16:
-        torch.mm = widened_mm
     options = {"select": False, "trainer.max_epochs": EPOCHS, "wandb.mode": "disabled"}
     with tempfile.TemporaryDirectory() as name:
         folder, scores = Path(name), {}

@@ -13,6 +13,7 @@ from measure import Rates, cost_of, medians, rates_of, whole
 from lightning_sbr.data import Diginetica
 from lightning_sbr.data.batches import Batch, Batches
 from lightning_sbr.display import show_table
+from lightning_sbr.nn import Logits
 from lightning_sbr.nn.softmax import fastest_dtype
 
 HERE = Path(__file__).resolve().parent
@@ -20,7 +21,7 @@ LIST_LENGTH, WIDTH = 50, 100
 SAMPLED = "--loss.name sampled_softmax --loss.negatives 2048 --loss.popularity_power 0.5"
 # RecBole's name, and our runs of the same model: a label, options and the batch size.
 MODELS = {
-    "SRGNN": [("srgnn", "--model srgnn", batch) for batch in (100, 1024)],
+    "SRGNN": [("srgnn", "--model srgnn", batch) for batch in (100, 2048)],
     "NARM": [("narm", "--model narm --model.hidden 128 --shuffle sessions", 1024)],
     "STAMP": [("stamp", "--model stamp", 1024)],
     "GRU4Rec": [
@@ -74,9 +75,9 @@ def flops(dtype: torch.dtype, device: torch.device) -> float:
     """The best rate of a large square product, which no shape of ours can beat."""
     matrix = torch.randn(2 * [8192 if device.type == "cuda" else 2048], dtype=dtype, device=device)
     times = []
-    for _ in range(6):
+    for product in 4 * [lambda: matrix @ matrix, Logits(matrix, matrix).by_item]:
         started = time.perf_counter()
-        float((matrix @ matrix)[0, 0])
+        float(product()[0, 0])
         times.append(time.perf_counter() - started)
     return 2 * len(matrix) ** 3 / min(times)
 
@@ -103,38 +104,17 @@ def run(options) -> None:
             peers = {batch: medians(repeats) for batch, repeats in theirs.items()}
             best = [max(rates[n] for rates in peers.values()) for n in (0, 1)]
             for batch, rates in peers.items():
-                rows.append(
-                    [
-                        f"RecBole {peer}",
-                        batch,
-                        whole(rates[0]),
-                        "",
-                        "",
-                        whole(rates[1]),
-                        "",
-                        "",
-                        rates[2],
-                    ]
-                )
+                cells = [cell for rate in rates[:2] for cell in (whole(rate), "", "")]
+                rows.append([f"RecBole {peer}", batch, *cells, rates.gigabytes])
             for (label, _, batch), repeats in ours.items():
                 rates, cells = medians(repeats), []
                 for rate, peer_rate, limit in zip(rates[:2], best, limits, strict=True):
                     share = f"{rate / limit:.0%}" if rate and "sampled" not in label else ""
                     cells += [whole(rate), rate and f"{rate / peer_rate:.1f}x", share]
                 rows.append([label, batch, *cells, rates.gigabytes])
-    header = [
-        "",
-        "batch",
-        "training/s",
-        "ratio",
-        "of limit",
-        "ranking/s",
-        "ratio",
-        "of limit",
-        "GB",
-    ]
+    header = [cell for rate in ("training/s", "ranking/s") for cell in (rate, "ratio", "of limit")]
     limit = (
         f"Products run at {fastest / 1e9:,.0f} GFLOP/s in training and {plain / 1e9:,.0f} in "
         f"ranking: at most {limits[0]:,.0f} and {limits[1]:,.0f} examples a second."
     )
-    show_table(header, rows, caption=limit)
+    show_table(["", "batch", *header, "GB"], rows, caption=limit)

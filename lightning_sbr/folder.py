@@ -35,7 +35,7 @@ class RunFolder:
 
     @classmethod
     def all_in(cls, folder: Path) -> list[Self]:
-        """The runs at any depth, in the order of their paths; not those in a hidden scratch folder."""
+        """The runs at any depth, by path; not those in a hidden scratch folder."""
         runs = [
             cls(file.parent)
             for file in sorted(folder.rglob("config.yaml"))

@@ -112,7 +112,9 @@ def test_every_recipe_parses(model):
     for recipe, variants in recipes_of(model).items():
         assert variants.keys() <= {"default", *DATA_SETS}
         for data in {"demo", *variants} - {"default"}:
-            assert resolve({"model": model, "data": data, "recipe": recipe}).recipe == recipe
+            chosen = {"model": model, "data": data, "recipe": recipe}
+            first = {"first": "srgnn"} if model == "rerank" else {}  # it has both recipes
+            assert resolve(chosen | first).recipe == recipe
 
 
 def test_help_lists_the_models_own_settings(sbr):
