@@ -26,9 +26,9 @@ def test_from_a_click_log_to_recommendations(sbr):
     for line in blocks("docs/your-log.md", "sh")[0].splitlines():
         quiet = ["--wandb.mode", "disabled"] if " train " in line else []
         assert sbr(*shlex.split(line)[1:], *quiet)[0] == 0
-    assert Path("next.csv").read_text().count("\n") == 1 + 300 * 20
+    assert Path("next.csv").read_text().count("\n") == 1 + 500 * 20
     exec(asking, names := {})
-    assert {"sku-8", "sku-9"} & set(names["answer"].items)
+    assert {"sku-8", "sku-9"} <= set(names["answer"].items)
 
 
 def test_the_manuals_study_parses():

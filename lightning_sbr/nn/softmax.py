@@ -116,7 +116,8 @@ class _Fused(torch.autograd.Function):
             bonus2 = None
             if bonus is not None:
                 inside = (bonus.rows >= first) & (bonus.rows < first + step)
-                local, added = (bonus.rows - first).clamp(0, size - 1), bonus.values * inside
+                local = (bonus.rows - first).clamp(0, size - 1)
+                added = bonus.values.to(wanted.dtype) * inside
                 bonus2 = Bonus(local, bonus.items, added * LOG2_E)
                 wanted.index_add_(0, local, added * (bonus.items == hits[0][local]))
             factors = Logits(_widen(part * LOG2_E).to(dtype), wide, bonus=bonus2)
