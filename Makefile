@@ -41,8 +41,8 @@ reproduce: $(READY) ## Carry out a study and report on it: STUDY=srmgnn-main, or
 dashboard: $(READY) ## Save the W&B workspace: DATA=diginetica ARGS='--project mine'
 	@$(BIN)/sbr dashboard $(call option,--data,DATA) $(call given,ARGS)
 
-results: $(READY) ## Rewrite the manual's tables from experiments/results
-	$(BIN)/python experiments/write_results.py
+results: $(READY) ## Rewrite the manual's tables, after adding any runs: ARGS=runs/srmgnn-main
+	$(BIN)/python experiments/write_results.py $(call given,ARGS)
 
 test: lint types unit ## Run lint, types and unit
 

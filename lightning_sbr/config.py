@@ -2,6 +2,7 @@
 
 import json
 import re
+from argparse import Action
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
@@ -121,9 +122,25 @@ def _alike(group: str, one: Any, other: Any) -> bool:
     return spelt(one) == spelt(other)
 
 
+class _Help(jsonargparse.DefaultHelpFormatter):
+    """Without a config file per group, which we refuse, and without Python's names of types."""
+
+    def add_argument(self, action: Action) -> None:
+        if action.metavar != "CONFIG":
+            super().add_argument(action)
+
+    def _get_help_string(self, action: Action) -> str:
+        return re.sub(r"type: %\(type\)s, ", "", super()._get_help_string(action))
+
+
 def _parser() -> jsonargparse.ArgumentParser:
     parser = jsonargparse.ArgumentParser(
-        prog="sbr train", usage=jsonargparse.SUPPRESS, exit_on_error=False, allow_abbrev=False
+        prog="sbr train",
+        usage=jsonargparse.SUPPRESS,
+        formatter_class=_Help,
+        print_config=None,
+        exit_on_error=False,
+        allow_abbrev=False,
     )
     parser.add_argument("--config", action="config", help=jsonargparse.SUPPRESS)
     return parser

@@ -89,6 +89,7 @@ class OptimizerSettings:
         name: `momentum` is SGD with a momentum of 0.9.
         lr: The first learning rate.
         weight_decay: L2 penalty on every parameter, added to the gradient (not AdamW's).
+        epsilon: What Adam adds to a gradient's size before it divides by that.
         schedule: `steps` lowers the rate by `decay`. `one_cycle` raises it to `lr` and lowers it
             to 0, over --trainer.max_epochs.
         decay: The factor by which the rate falls. A list is used in turn, until it ends.
@@ -99,6 +100,7 @@ class OptimizerSettings:
     name: Literal["adam", "sgd", "momentum", "rmsprop", "adagrad"] = "adam"
     lr: float = 1e-3
     weight_decay: NonNegative = 1e-5
+    epsilon: float = 1e-8
     schedule: Literal["steps", "one_cycle"] = "steps"
     decay: float | list[float] = 0.1
     decay_every: Positive = 3
@@ -107,6 +109,7 @@ class OptimizerSettings:
     def __post_init__(self) -> None:
         check_values(type(self), vars(self), "optimizer.")
         require(0 < self.lr < math.inf, "optimizer.lr", "above 0")
+        require(0 < self.epsilon < math.inf, "optimizer.epsilon", "above 0")
         factors = self.decay if isinstance(self.decay, list) else [self.decay]
         require(all(0 < f <= 1 for f in factors), "optimizer.decay", "above 0 and at most 1")
 
@@ -161,12 +164,15 @@ class ScoringSettings:
         dropout: On the vectors of the clicked items.
         repeat_bonus: Learn an addition to the score of each item that the prefix has clicked.
         categories: Add its category's vector to each item's, if the data has categories.
+        trend: When ranking, favour items that were clicked more lately than before. 1 is the
+            whole correction.
     """
 
     cosine: NonNegative = 0.0
     dropout: Share = 0.0
     repeat_bonus: bool = False
     categories: bool = False
+    trend: NonNegative = 0.0
 
     def __post_init__(self) -> None:
         check_values(type(self), vars(self), "scoring.")

@@ -50,6 +50,7 @@ def test_case_9_one_step_moves_every_parameter(kind, demo):
 @every_network
 def test_the_fast_path_gives_the_gradients_of_plain_cross_entropy(kind, demo):
     model = fitted(kind, demo)
+    model.trends = None  # only ranking adds them
     prefixes, targets, *_ = next(iter(Batches(demo.train, 100)))
     plain = F.cross_entropy(model.score(prefixes), targets)
     if kind is Counting:

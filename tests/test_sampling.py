@@ -12,15 +12,16 @@ from torch import nn
 
 from lightning_sbr import Run, train
 from lightning_sbr.callbacks import AverageWeights
-from lightning_sbr.data import Demo
+from lightning_sbr.data import Catalogue, Demo, Sessions
 from lightning_sbr.data.batches import Batches
-from lightning_sbr.models import MODELS, NARM, GRU4Rec, NeuralModel, RepeatAttn
+from lightning_sbr.models import MODELS, NARM, STAMP, GRU4Rec, NeuralModel, RepeatAttn
 from lightning_sbr.nn import Bonus, Logits
 from lightning_sbr.nn.cosine import unit
 from lightning_sbr.nn.learning import make_optimizer
 from lightning_sbr.nn.sampling import NegativeSampler, sampled_softmax
 from lightning_sbr.nn.softmax import CrossEntropy
 from lightning_sbr.nn.touched import touched_rows
+from lightning_sbr.nn.trend import log_trends
 from lightning_sbr.settings import LossSettings, OptimizerSettings, ScoringSettings
 
 EVERYTHING = ScoringSettings(cosine=9, dropout=0.2, repeat_bonus=True, categories=True)
@@ -231,3 +232,25 @@ def test_a_step_never_reads_a_value_from_its_device(name, demo, monkeypatch):
     prefixes, targets, *_ = next(iter(Batches(demo.train, 20, seed=0)))
     model.to("meta").loss(prefixes.to("meta"), targets.to("meta")).backward()
     assert model.items.weight.grad.is_meta
+
+
+def test_trends_raise_what_is_clicked_lately_and_leave_training_alone():
+    sessions = Sessions.from_lists([[0, 2]] * 50 + [[1, 2]] * 50)
+    trends = log_trends(sessions.items, 4)
+    # Clicks 0 to 199 weigh exp(-(199 - n) / 199 / 0.15), 0.1516 on average.
+    recent = sum(math.exp(-(199 - n) / 199 / 0.15) for n in range(100, 200, 2))
+    assert trends[1] == pytest.approx(math.log((recent + 1) / (50 * 0.1516 + 1)), abs=1e-3)
+    assert trends[0] < -1
+    assert abs(trends[2]) < 0.02
+    assert trends[3] == 0
+
+    batch, outcomes = next(iter(Batches(sessions, 4))), []
+    for trend in (0.0, 0.5):
+        torch.manual_seed(0)
+        model = STAMP(Catalogue(list("abcd"))).eval()
+        model.score_with(ScoringSettings(trend=trend))
+        model.prepare(sessions)
+        outcomes.append((model.score(batch.prefixes), model.loss(batch.prefixes, batch.targets)))
+    (plain, loss), (trending, same_loss) = outcomes
+    torch.testing.assert_close(trending - plain, 0.5 * trends.expand(4, -1))
+    assert loss == same_loss

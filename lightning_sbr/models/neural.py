@@ -11,7 +11,7 @@ import torch
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
-from lightning_sbr.data import Catalogue, Prefixes
+from lightning_sbr.data import Catalogue, Prefixes, Sessions
 from lightning_sbr.data.batches import Batch
 from lightning_sbr.models.base import Model
 from lightning_sbr.nn.cosine import unit
@@ -21,6 +21,7 @@ from lightning_sbr.nn.logits import Logits
 from lightning_sbr.nn.repeats import RepeatBonus
 from lightning_sbr.nn.table import ItemTable
 from lightning_sbr.nn.touched import touched_rows
+from lightning_sbr.nn.trend import log_trends
 from lightning_sbr.settings import Between, LossSettings, OptimizerSettings, ScoringSettings
 
 COSINE_START = 0.02  # lengths no longer affect scores, only how fast a step turns a vector
@@ -38,7 +39,9 @@ class NeuralModel(Model):
         "loss.label_smoothing": Between(0, 0.6),
         "scoring.cosine": Between(8, 20),
         "scoring.dropout": Between(0, 0.5),
+        "scoring.trend": Between(0, 1),
     }
+    trends: Tensor | None  # [items]
 
     def __init__(self, catalogue: Catalogue, dim: int) -> None:
         super().__init__(catalogue)
@@ -46,6 +49,7 @@ class NeuralModel(Model):
         self.learn_with(OptimizerSettings(), LossSettings())
         self.scoring = ScoringSettings()
         self.repeat_bonus: RepeatBonus | None = None
+        self.register_buffer("trends", None)
         self._extra_losses: list[Tensor] | None = None  # a list while a loss is being computed
         self._held_table: Callable[[], Tensor] | None = None
         self._step = ExitStack()
@@ -95,7 +99,16 @@ class NeuralModel(Model):
         return logits
 
     def score(self, prefixes: Prefixes) -> Tensor:
-        return self._final_logits(prefixes).dense()
+        logits = self._final_logits(prefixes)
+        if self.trends is not None:  # training leaves them out, or it would learn to undo them
+            bias = self.scoring.trend * self.trends
+            logits = logits._replace(bias=bias if logits.bias is None else logits.bias + bias)
+        return logits.dense()
+
+    def prepare(self, train: Sessions) -> None:
+        super().prepare(train)
+        if self.trends is not None:
+            self.trends = log_trends(train.items, len(self.catalogue)).to(self.trends)
 
     def loss(self, prefixes: Prefixes, targets: Tensor) -> Tensor:
         """The mean loss of a batch, with every added term."""
@@ -119,6 +132,7 @@ class NeuralModel(Model):
         if scoring.categories and self.catalogue.categories is not None:
             items.add_categories(self.catalogue.categories, self.catalogue.num_categories)
         self.repeat_bonus = RepeatBonus(items.weight.shape[1]) if scoring.repeat_bonus else None
+        self.trends = items.weight.new_zeros(len(self.catalogue)) if scoring.trend else None
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["scoring"] = asdict(self.scoring)

@@ -20,7 +20,7 @@ class RepeatAttn(NeuralModel):
     search_space: ClassVar = {"model.dim": [64, 100, 200]}
 
     default_scoring: ClassVar = ScoringSettings(
-        cosine=11.0, dropout=0.25, repeat_bonus=True, categories=True
+        cosine=11.0, dropout=0.25, repeat_bonus=True, categories=True, trend=0.5
     )
 
     def __init__(self, catalogue: Catalogue, dim: Positive = 100) -> None:

@@ -38,7 +38,7 @@ class Rerank(Model):
     """
 
     search_space: ClassVar = {
-        "model.candidates": [40, 60, 100],
+        "model.candidates": [50, 100, 200],
         "model.leaves": [15, 31, 63, 127],
         "model.rate": Between(0.05, 0.3),
     }
@@ -47,7 +47,7 @@ class Rerank(Model):
         self,
         catalogue: Catalogue,
         first: Model | None = None,
-        candidates: Annotated[int, Range(2, 1001, "from 2 to 1,000")] = 60,
+        candidates: Annotated[int, Range(2, 1001, "from 2 to 1,000")] = 100,
         trees: Positive = 300,
         leaves: Annotated[int, Range(2, 4097, "from 2 to 4,096")] = 31,
         rate: Annotated[float, Range(1e-3, 1, "at least 0.001 and below 1")] = 0.15,

@@ -45,7 +45,7 @@ class Criterion:
 
 def make_optimizer(settings: OptimizerSettings, weights: list[nn.Parameter]) -> optim.Optimizer:
     kinds: dict[str, Any] = {
-        "adam": partial(optim.Adam, fused=True),
+        "adam": partial(optim.Adam, eps=settings.epsilon, fused=True),
         "sgd": partial(optim.SGD, fused=True),
         "momentum": partial(optim.SGD, momentum=0.9, fused=True),
         "rmsprop": optim.RMSprop,
