@@ -20,12 +20,13 @@ HERE = Path(__file__).resolve().parent
 LIST_LENGTH, WIDTH = 50, 100
 SAMPLED = "--loss.name sampled_softmax --loss.negatives 2048 --loss.popularity_power 0.5"
 # RecBole's name, and our runs of the same model: a label, options and the batch size.
+# At multiples of 1,024 the scores' rows compete for the same cache lines, which costs a tenth.
 MODELS = {
-    "SRGNN": [("srgnn", "--model srgnn", batch) for batch in (100, 2048)],
-    "NARM": [("narm", "--model narm --model.hidden 128 --shuffle sessions", 1024)],
-    "STAMP": [("stamp", "--model stamp", 1024)],
+    "SRGNN": [("srgnn", "--model srgnn", batch) for batch in (100, 1920)],
+    "NARM": [("narm", "--model narm --model.hidden 128 --shuffle sessions", 960)],
+    "STAMP": [("stamp", "--model stamp", 960)],
     "GRU4Rec": [
-        ("gru4rec", "--model gru4rec --shuffle sessions", 1024),
+        ("gru4rec", "--model gru4rec --shuffle sessions", 960),
         ("gru4rec, sampled", f"--model gru4rec --shuffle sessions {SAMPLED}", 2048),
     ],
 }

@@ -121,6 +121,7 @@ def test_help_lists_the_models_own_settings(sbr):
     code, text, _ = sbr("train", "--model", "srgnn", "--help")
     assert code == 0
     assert all(word in text for word in ("--resume", "--model.steps", "Rounds of propagation"))
+    assert not any(word in text for word in ("--print_config", "CONFIG", "Annotated"))
     assert all(name in sbr("models")[1] for name in MODELS)
 
 

@@ -10,6 +10,8 @@ from lightning_sbr.data.ragged import sum_by
 from lightning_sbr.data.sessions import Sessions
 from lightning_sbr.data.split import Step
 
+STARTS = pl.col("session").ne_missing(pl.col("session").shift())  # each session's first row
+
 
 class Filtered:
     """Clicks, with a record of what each filter took from them."""

@@ -6,7 +6,7 @@ from torch import Tensor
 from lightning_sbr.data.ragged import sortable
 from lightning_sbr.errors import UserError
 
-BLOCK = 8
+BLOCK = 16
 UNRANKED = 2**31 - 1  # beyond any K
 
 

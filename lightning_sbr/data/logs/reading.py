@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from lightning_sbr.data.frames import Filtered
+from lightning_sbr.data.frames import STARTS, Filtered
 from lightning_sbr.data.logs.columns import (
     NO_COLUMN,
     USUAL_NAMES,
@@ -245,22 +245,24 @@ class Reader:
         log.clicks = rows.drop("row", "file")
 
     def _form_sessions(self, log: Clicks, owner: str) -> None:
-        rows, columns = log.clicks.drop("session"), log.columns
+        columns, keys = log.columns, [role for role in ("time", "order") if role in log.clicks]
+        rows = log.clicks.select("owner", *keys).with_row_index()  # the others move once, at last
         timed, owners = "time" in rows.columns, log.owners.to_frame("owner")
         if timed:  # ids order the sessions that start together, so that the rows' order does not
             owners = owners.sort(pl.col("owner").str.len_bytes(), "owner")
         rows = rows.join(owners.with_row_index("session"), "owner", maintain_order="left")
-        order = [role for role in ("session", "time", "order") if role in rows.columns]
-        rows = rows.sort(order, maintain_order=True)
+        for key in reversed(["session", *keys]):  # faster than by all at once
+            rows = rows.drop("owner", strict=False).sort(key, maintain_order=True)
         if timed:
-            starts = pl.col("session").is_first_distinct()
+            starts = STARTS
             if owner == "visitor":
                 starts |= pl.col("time").diff() > self.gap_minutes * 60 * SECOND
                 columns["visitor"] += f", cut at pauses over {self.gap_minutes:g} minutes"
             places = pl.col("time").filter(starts).rank("ordinal") - 1
             rows = rows.with_columns(session=places.gather(starts.cum_sum() - 1))
             rows = rows.sort("session", maintain_order=True)
-        log.clicks = rows.drop("order", strict=False)
+        kept = log.clicks.drop("session", "order", strict=False)
+        log.clicks = kept[rows["index"]].with_columns(rows["session"])
 
 
 def _expanded(

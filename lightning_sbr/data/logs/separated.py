@@ -40,20 +40,20 @@ def read_separated(
     line_ends, quoted = copy_as_utf8(start, text, scratch, separator)
     _check_end(path, scratch, separator, names, max(map(int, columns)))
 
-    table = pl.read_csv(
+    rows = pl.scan_csv(
         scratch,
         separator=separator,
         quote_char='"' if (quoted if quotes is None else quotes) else None,
         infer_schema=False,
-        columns=[*columns, OVERFLOW],
         truncate_ragged_lines=True,
     )
+    rows = rows.select(pl.col(*columns, OVERFLOW).str.strip_chars()).rename(columns)
+    table = rows.collect(engine="streaming")
     if quotes is None and separator == "\t" and len(table) + 1 < line_ends:
         raise UserError(
             f"{path} has quotes that reach over line ends, and much TSV has no quoting. "
             "Say --data.quotes false if each line is a row, and --data.quotes true if not."
         )
-    table = table.rename(columns).with_columns(pl.all().str.strip_chars())
     for row in (table[OVERFLOW] != "").arg_true().head(1):
         raise UserError(
             f"{path}: row {row + 1:,} has more values than the header has columns, such as "

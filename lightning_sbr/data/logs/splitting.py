@@ -7,7 +7,13 @@ from typing import Annotated, Any
 import polars as pl
 
 from lightning_sbr.data.catalogue import Catalogue
-from lightning_sbr.data.frames import as_sessions, commonest_categories, item_categories, number
+from lightning_sbr.data.frames import (
+    STARTS,
+    as_sessions,
+    commonest_categories,
+    item_categories,
+    number,
+)
 from lightning_sbr.data.logs.reading import Clicks
 from lightning_sbr.data.logs.times import DAY, SECOND
 from lightning_sbr.data.prefixes import MAX_CLICKS
@@ -19,9 +25,7 @@ from lightning_sbr.settings import NonNegative, Positive, Range, Share
 TEST_SHARE, TEST_DAYS, LEAST_TEST_SHARE = 0.1, 7, 0.01
 SESSION = pl.col("session")
 ROW = pl.int_range(pl.len())
-PLACE: pl.Expr = (
-    ROW - pl.when(SESSION.is_first_distinct()).then(ROW).forward_fill()
-)  # in its session
+PLACE: pl.Expr = ROW - pl.when(STARTS).then(ROW).forward_fill()  # in its session
 MOVED_ON = (PLACE == 0) | (pl.col("item") != pl.col("item").shift())
 LENGTH = pl.len().over("session")
 
@@ -94,7 +98,7 @@ class Splitter:
 
     def _first_tested(self, clicks: pl.DataFrame) -> int:
         """The number of the first test session."""
-        starts = clicks.filter(SESSION.is_first_distinct())
+        starts = clicks.filter(STARTS)
 
         def by_share(share: float) -> int:
             return max(round(len(starts) * share), 1) if share else 0

@@ -58,7 +58,9 @@ def read_times(
         and not sample.str.contains(compact_date).all()
     ):
         return _from_numbers(text)
-    return _from_dates(text.str.replace_many(["\u202f", "\u00a0"], [" ", " "]), day_first)
+    if (text.str.len_bytes() > text.str.len_chars()).any():  # asking is cheaper than a copy
+        text = text.str.replace_many(["\u202f", "\u00a0"], [" ", " "])
+    return _from_dates(text, day_first)
 
 
 def _complete(times: pl.Series, expected: str) -> pl.Series:
@@ -138,8 +140,10 @@ def _parse_all(text: pl.Series, dates: list[str], known: pl.Series) -> pl.Series
 
 def _parse(text: pl.Series, spelling: str) -> pl.Series:
     def parse(unit: Literal["us", "ns"]) -> pl.Series:
-        times = text.str.to_datetime(spelling, time_unit=unit, strict=False, cache=False)
-        return times.dt.epoch(unit)
+        times = pl.first().str.to_datetime(spelling, time_unit=unit, strict=False, cache=False)
+        # Only the streaming engine parses one column on all cores.
+        parsed = text.to_frame().lazy().select(times.dt.epoch(unit))
+        return parsed.collect(engine="streaming").to_series()
 
     try:
         # Not in nanoseconds at once: %Y takes 13/02/24 for the year 13, and that would wrap round.
