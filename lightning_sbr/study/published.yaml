@@ -5,6 +5,7 @@ diginetica:
   pop: [0.89, 0.20]
   spop: [21.06, 13.68]
   itemknn: [35.75, 11.57]
+  bprmf: [5.24, 1.98]
   fpmc: [26.53, 6.95]
   gru4rec: [29.45, 8.33]
   narm: [49.70, 16.17]
@@ -38,6 +39,7 @@ yoochoose1_4:
   srmgnn: [70.62, 31.28]
   dsetrec: [69.84, 37.33]
 tmall:
+  pop: [2.00, 0.90]
   itemknn: [9.15, 3.31]
   fpmc: [16.06, 7.32]
   gru4rec: [10.93, 5.89]
