@@ -246,13 +246,15 @@ class Reader:
 
     def _form_sessions(self, log: Clicks, owner: str) -> None:
         columns, keys = log.columns, [role for role in ("time", "order") if role in log.clicks]
-        rows = log.clicks.select("owner", *keys).with_row_index()  # the others move once, at last
-        timed, owners = "time" in rows.columns, log.owners.to_frame("owner")
+        timed, owners = "time" in keys, log.owners.to_frame("owner")
         if timed:  # ids order the sessions that start together, so that the rows' order does not
-            owners = owners.sort(pl.col("owner").str.len_bytes(), "owner")
-        rows = rows.join(owners.with_row_index("session"), "owner", maintain_order="left")
+            owners = owners.sort("owner").sort(pl.first().str.len_bytes(), maintain_order=True)
+        numbers = owners.with_row_index("session").lazy()
+        joined = log.clicks.drop("session").lazy().join(numbers, "owner", maintain_order="left")
+        # Only these columns are sorted. The others move once, at the end.
+        rows = joined.select("session", *keys).collect(engine="streaming").with_row_index()
         for key in reversed(["session", *keys]):  # faster than by all at once
-            rows = rows.drop("owner", strict=False).sort(key, maintain_order=True)
+            rows = rows.sort(key, maintain_order=True)
         if timed:
             starts = STARTS
             if owner == "visitor":
@@ -261,8 +263,9 @@ class Reader:
             places = pl.col("time").filter(starts).rank("ordinal") - 1
             rows = rows.with_columns(session=places.gather(starts.cum_sum() - 1))
             rows = rows.sort("session", maintain_order=True)
-        kept = log.clicks.drop("session", "order", strict=False)
-        log.clicks = kept[rows["index"]].with_columns(rows["session"])
+        log.clicks = log.clicks.drop("order", strict=False).with_columns(rows["session"])
+        for name in log.clicks.drop("session").columns:  # one at a time needs less memory
+            log.clicks = log.clicks.with_columns(log.clicks[name].gather(rows["index"]))
 
 
 def _expanded(

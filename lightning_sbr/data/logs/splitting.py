@@ -70,17 +70,18 @@ class Splitter:
         first_tested = self._first_tested(log.clicks)
         training = first_tested > SESSION
         if "time" in log.clicks.columns:
-            if (boundary := log.clicks.filter(~training)["time"].first()) is not None:
-                late = training & (pl.col("time") > boundary)
+            times = pl.col("time")
+            if (boundary := log.clicks.select(times.filter(~training).first()).item()) is not None:
+                late = training & (times > boundary)
                 # Times that count from each session's own start say nothing about the future.
                 if log.clicks.select(late.sum() * 2 < training.sum()).item():
                     log.keep("training clicks after the test period began", ~late)
-            facts["trained_until"] = spell(log.clicks.filter(training)["time"].max())
+            facts["trained_until"] = spell(log.clicks.select(times.filter(training).max()).item())
         if self.min_item_clicks > 1:
             common = training.sum().over("item") >= self.min_item_clicks
             log.keep(f"training items under {self.min_item_clicks} clicks", common | ~training)
         log.keep("training sessions now under 2 clicks", (LENGTH > 1) | ~training)
-        if log.clicks.filter(training).is_empty():
+        if not log.clicks.select(training.any()).item():
             raise UserError(f"{name} leaves no session to train on. {dropped(log)}")
 
         catalogue = make_catalogue(log.clicks.filter(training), categories)
