@@ -82,7 +82,14 @@ def read_json(path: Path, newest: int) -> dict[str, Any]:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    return flatten(read_yaml(path, "settings as `name: value` lines, like a run's config.yaml"))
+    config = flatten(read_yaml(path, "settings as `name: value` lines, like a run's config.yaml"))
+    # Only a run writes all of these, and only one of format 1 leaves `shuffle` out. What it could
+    # not name must stay as it was then, and not follow today's recipes.
+    if {"recipe", "trainer.num_nodes", "wandb.group"} <= config.keys() and "shuffle" not in config:
+        config.setdefault("optimizer.epsilon", 1e-8)
+        if config.get("model.name") == "dsetrec":
+            config.setdefault("model.repeats", True)
+    return config
 
 
 def read_yaml(path: Path, expected: str) -> dict[str, Any]:

@@ -6,9 +6,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 import torch
+import yaml
 from custom_models import Counting, Dropping, Pool, Typed
 
 from lightning_sbr import Recommender, Run, UserError, evaluate, report, resume, train
+from lightning_sbr.config import combine, resolve
 from lightning_sbr.models import MODELS, NeuralModel
 from lightning_sbr.progress import SaveProgress
 
@@ -117,3 +119,15 @@ def test_run_folders_of_format_1_open_whole():
     assert resume("old/stopped").results["test"] == pytest.approx(scores, abs=0.01)
     assert len(Recommender.load("old/finished").recommend(["sku-1"], 3).items) == 3
     assert report("old/finished").frame()["P@20 short"].item() > 0
+
+
+def test_a_config_of_format_1_does_not_follow_later_recipes():
+    stored = (Path(__file__).parent / "format1" / "stopped" / "config.yaml").read_text()
+    for name in ("stamp", "dsetrec"):
+        Path(f"{name}.yaml").write_text(
+            yaml.dump(yaml.safe_load(stored) | {"model": {"name": name}})
+        )
+    assert resolve(combine("stamp.yaml", {})).optimizer.epsilon == 1e-8
+    assert resolve(combine("dsetrec.yaml", {})).model["repeats"]
+    assert resolve({"model": "stamp"}).optimizer.epsilon < 1e-8
+    assert not resolve({"model": "dsetrec"}).model["repeats"]

@@ -1,4 +1,4 @@
-# What every network's recipes start from. docs/results.md says how these were chosen.
+# What every network's recipes start from. docs/choices.md says how these were chosen.
 tuned:
   default:
     batch_size: 512
