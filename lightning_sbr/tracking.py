@@ -105,7 +105,7 @@ def _start(
         return wandb.init(
             id=run_id,
             name=folder.resolve().name,
-            dir=folder,
+            dir=folder.resolve(),  # its service keeps the working directory that it started in
             project=project_name(settings.project),
             entity=settings.entity,
             group=settings.group,

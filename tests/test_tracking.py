@@ -128,3 +128,10 @@ def test_losing_the_network_loses_nothing(quick, server, logged_in, monkeypatch)
     run = train("srgnn", **quick)
     assert server.received
     assert logged(run.folder)["summary"]["test/P@20"] == run.results["test"]["P@20"]
+
+
+def test_files_stay_in_the_run_folder_after_a_change_of_directory(quick, monkeypatch):
+    train("pop", **quick)
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert logged(train("spop", **quick).folder)["config"]["model"]["name"] == "spop"

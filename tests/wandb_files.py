@@ -4,7 +4,6 @@ import json
 import struct
 from pathlib import Path
 
-import wandb
 from wandb.proto.wandb_internal_pb2 import Record
 
 BLOCK, HEADER = 32768, 7
@@ -30,7 +29,6 @@ def as_dict(items):
 
 def logged(folder):
     """The ids, config, history and summary of all W&B files under a folder."""
-    wandb.teardown()  # its service may close a file a moment after the run has finished
     found = [r for path in sorted(Path(folder).rglob("*.wandb")) for r in records(path)]
     runs = [r.run for r in found if r.HasField("run")]
     return {
