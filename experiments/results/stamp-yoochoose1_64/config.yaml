@@ -4,8 +4,10 @@ model:
 data:
   name: yoochoose1_64
 recipe: paper
+first: null
 seed: 0
 batch_size: 512
+shuffle: examples
 select: true
 refit: true
 test: true
@@ -19,8 +21,11 @@ optimizer:
   name: adam
   lr: 0.003
   weight_decay: 0.0
+  epsilon: 2.0e-11
+  schedule: steps
   decay: 1.0
   decay_every: 3
+  average: 0.0
 loss:
   name: cross_entropy
   label_smoothing: 0.0
@@ -28,6 +33,12 @@ loss:
   negatives: 2048
   popularity_power: 0.0
   score_penalty: 1.0
+scoring:
+  cosine: 0.0
+  dropout: 0.0
+  repeat_bonus: false
+  categories: false
+  trend: 0.0
 trainer:
   max_epochs: 10
   accelerator: auto
@@ -36,9 +47,9 @@ trainer:
   strategy: auto
   gradient_clip_val: null
   limit_train_batches: null
-  enable_progress_bar: true
+  enable_progress_bar: false
 wandb:
-  mode: disabled
+  mode: auto
   project: null
   entity: null
   group: null
