@@ -13,7 +13,7 @@ from lightning_sbr.errors import UserError
 
 # Ranking holds this many scores at a time. Below 32 MB the allocator reuses its memory; above,
 # every batch pays for fresh pages.
-SCORES_PER_BATCH = 8_000_000
+SCORES_PER_BATCH = 8_300_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,8 +43,8 @@ class Catalogue:
 
     @property
     def ranking_batch(self) -> int:
-        """How many prefixes to score at a time. Products are fastest for multiples of 16."""
-        return min(max(SCORES_PER_BATCH // len(self) // 16 * 16, 32), 2048)
+        """How many prefixes to score at a time. Products are fastest for multiples of 64."""
+        return min(max(SCORES_PER_BATCH // len(self) // 64 * 64, 32), 2048)
 
     def categorise(self, sessions: Sessions) -> Sessions:
         """Give each click its item's category."""

@@ -87,19 +87,22 @@ class GCEGNN(NeuralModel):
         first_met = -max_by(-met.repeat(2), edge_of, len(edges))
         self.graph.fill(count_matrix(centres, around, (size, size)), self.neighbours, first_met)
 
-    def look_around(self, items: Tensor, session: Tensor, hops: int) -> Tensor:
-        """[..., dim] The states of `items` after `hops` global layers."""
-        if hops == 0:
-            return self.items(items)
-        around, counts = self.graph.padded(items, self.neighbours)  # [..., neighbours]
-        centres = self.look_around(items, session, hops - 1)
-        states = self.look_around(around, session[..., None, :], hops - 1)
-        return self.layers[hops - 1](centres, states, counts, session)
+    def look_around(self, items: Tensor, rows: Tensor, means: Tensor, hops: int) -> Tensor:
+        """[n, dim] The states of n `items` after `hops` global layers, each in its row's prefix."""
+        around, counts = self.graph.padded(items, self.neighbours)  # [n, neighbours]
+        if hops == 1:
+            centres, states = self.items(items), self.items(around)
+        else:  # a prefix's neighbourhoods overlap, so each item in them is worked out once
+            size, met = len(self.catalogue), torch.cat([items[:, None], around], dim=1)
+            pairs, places = (rows[:, None] * size + met).unique(return_inverse=True)
+            known = self.look_around(pairs % size, pairs // size, means, hops - 1)
+            centres, states = F.embedding(places[:, 0], known), F.embedding(places[:, 1:], known)
+        return self.layers[hops - 1](centres, states, counts, means.index_select(0, rows))
 
     def encode(self, prefixes: Prefixes) -> Tensor:
         graph = prefixes.graph
         nodes = self.items(graph.labels)  # [nodes, dim]
-        session = prefixes.mean(graph.at_clicks(nodes)).index_select(0, graph.rows)
+        means = prefixes.mean(graph.at_clicks(nodes))  # [batch, dim]
         local = self.drop_local(self.local.at_nodes(graph, nodes))
-        context = self.drop_global(self.look_around(graph.labels, session, len(self.layers)))
-        return self.readout(prefixes, graph.at_clicks(local + context))
+        context = self.look_around(graph.labels, graph.rows, means, len(self.layers))
+        return self.readout(prefixes, graph.at_clicks(local + self.drop_global(context)))
