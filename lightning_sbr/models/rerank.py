@@ -24,6 +24,7 @@ class Shortlist(NamedTuple):
     candidates: Tensor  # [batch, candidates]
     priors: Tensor  # [batch, candidates]
     features: Tensor  # [batch, candidates, features]
+    names: list[str]  # of the features
 
 
 class Rerank(Model):
@@ -84,11 +85,11 @@ class Rerank(Model):
             last = unit(table[prefixes.last(prefixes.items)])
             features["cosine_to_last"] = (unit(table[candidates]) * last[:, None]).sum(2)
         stacked = torch.stack([part.float().expand_as(best) for part in features.values()], dim=2)
-        return Shortlist(scores, candidates, priors, stacked)
+        return Shortlist(scores, candidates, priors, stacked, list(features))
 
     def score(self, prefixes: Prefixes) -> Tensor:
         with self.frozen():
-            scores, candidates, priors, features = self.shortlist(prefixes)
+            scores, candidates, priors, features, _ = self.shortlist(prefixes)
         shares = (priors + self.trees(features)).log_softmax(1)
         # Candidates score their log-probability, and all other items less than any of them.
         room = shares.amin(1, keepdim=True) - 1 - scores.gather(1, candidates[:, -1:])
@@ -100,7 +101,7 @@ class Rerank(Model):
         parts, size = [], self.catalogue.ranking_batch
         with self.eval().frozen():
             for prefixes, targets, *_ in Batches(sessions.latest(MAX_EXAMPLES)[1], size):
-                _, candidates, priors, features = self.shortlist(prefixes.to(self.device))
+                _, candidates, priors, features, _ = self.shortlist(prefixes.to(self.device))
                 found, places = (candidates.cpu() == targets[:, None]).max(1)
                 parts.append([part.cpu()[found] for part in (features, priors, places)])
         return Lists(*map(torch.cat, zip(*parts, strict=True)))
