@@ -1,38 +1,40 @@
-"""Add finished runs to results/, and rewrite the tables of the README and the manual from it."""
+"""Add finished runs to results/, and rewrite the README's and the manual's tables and plots."""
 
 import argparse
 import json
 import re
 import shutil
 import sys
-from dataclasses import asdict
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from lightning_sbr.config import resolve
-from lightning_sbr.files import write_json
-from lightning_sbr.settings import flatten
+from lightning_sbr.config import changes
+from lightning_sbr.files import write_json, write_text
+from lightning_sbr.settings import name_with
 from lightning_sbr.study.gathering import Row, gather
 from lightning_sbr.study.identity import identity
+from lightning_sbr.study.plots import plots
 from lightning_sbr.study.summary import PARTS, summarise
 from lightning_sbr.study.tables import Table
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results"
-DATA = {"diginetica": "Diginetica", "yoochoose1_64": "Yoochoose 1/64", "tmall": "Tmall"}
+DOCS = HERE.parent / "docs"
+DATA = {
+    "diginetica": "Diginetica",
+    "yoochoose1_64": "Yoochoose 1/64",
+    "tmall": "Tmall",
+    "yoochoose1_4": "Yoochoose 1/4",
+}
+FIXED_EPOCHS = {"select", "trainer.max_epochs"}
 HEADLINE = ("rerank", "repeatattn", "srmgnn", "ssgnn", "dsetrec", "srgnn", "spop")
 METRICS = ("P@20", "MRR@20")
 
 
-def changes(config: dict) -> dict[str, str]:
-    """The settings that are not the recipe's, in the command line's spelling."""
-    chosen = {name: config[f"{name}.name"] for name in ("model", "data")}
-    usual = flatten(asdict(resolve(chosen | {"recipe": config["recipe"], "seed": config["seed"]})))
-    return {
-        name: json.dumps(value).strip('"')
-        for name, value in identity(config).items()
-        if value != usual.get(name, value)
-    }
+def spelt_changes(config: dict) -> dict[str, str]:
+    return {name: json.dumps(value).strip('"') for name, value in changes(identity(config)).items()}
 
 
 def add(folders: list[Path]) -> None:
@@ -42,7 +44,7 @@ def add(folders: list[Path]) -> None:
             config, alone = run.config, Row(row.label, row.data)
             words = [config["model.name"], config["data.name"]]
             words += ["tuned"] * (config["recipe"] == "tuned")
-            words += [f"{k.split('.')[-1]}_{v}" for k, v in changes(config).items()]
+            words += [f"{k.split('.')[-1]}_{v}" for k, v in spelt_changes(config).items()]
             words += [f"seed{config['seed']}"] * bool(config["seed"])
             (kept := RESULTS / "-".join(words)).mkdir(exist_ok=True)
             for file in (run.config_file, run.curves_file, run.results_file):
@@ -68,31 +70,42 @@ def parts(row: Row) -> dict[str, float]:
 def describe(row: Row) -> tuple[str, str]:
     """A row's name, and the arguments that repeat it."""
     config = row.runs[0].config
-    changed = changes(config)
-    variant = [f"{k.split('.')[-1]}={v}" for k, v in changed.items() if k.startswith("model.")]
-    name = " ".join([config["model.name"], *["(tuned)"] * (config["recipe"] == "tuned"), *variant])
-    return name, " ".join(f"--{name} {value}" for name, value in changed.items())
+    changed = spelt_changes(config)
+    variant = {name: value for name, value in changed.items() if name not in FIXED_EPOCHS}
+    name = config["model.name"] + " (tuned)" * (config["recipe"] == "tuned")
+    return name_with(name, variant), " ".join(f"--{k} {value}" for k, value in changed.items())
 
 
-def tables() -> dict[str, str]:
+def tables(*, draw: bool) -> dict[str, str]:
     gathered = gather([RESULTS], floor=False).tables
-    scores, headline = [], {}
-    for data, title in DATA.items():
-        rows, cells = gathered.get(data, []), []
-        records = zip(summarise(rows, 20, None), rows, strict=True)
-        for record, row in sorted(records, key=lambda each: -each[0]["P@20"]):
-            (name, arguments), published = describe(row), pair(record, " published")
-            spread = f" ± {pair(record, ' sd')}" * (record["seeds"] > 1)
+    titles = {data: title for data, title in DATA.items() if data in gathered}
+    scores, headline = [], defaultdict(lambda: defaultdict(dict))
+    for data, title in titles.items():
+        rows, cells = gathered[data], []
+        described = [describe(row) for row in rows]
+        rows = [replace(row, label=name) for row, (name, _) in zip(rows, described, strict=True)]
+        records = summarise(rows, 20, None)
+        listed = zip(records, rows, described, strict=True)
+        for record, row, (name, arguments) in sorted(listed, key=lambda each: -each[0]["P@20"]):
+            published, seeds = pair(record, " published"), record["seeds"]
+            spread = f" ± {pair(record, ' sd')}" * (seeds > 1)
             epochs = f"{record['epochs']:.2g}" if record["epochs"] else ""
             measured = [pair(record) + spread, published, pair(parts(row), " new")]
-            cells.append([name, *measured, str(record["seeds"]), epochs, arguments])
-            cell = pair(record) + f" ({published})" * bool(published)
-            headline.setdefault(name, {}).setdefault(data, cell)
+            cells.append([name, *measured, str(seeds), epochs, arguments])
+            cell = pair(record) + f" ×{seeds}" * (seeds > 1) + f" ({published})" * bool(published)  # noqa: RUF001
+            headline[name][data][arguments] = cell
         header = [title, "Measured", "Published", "On new targets", "Seeds", "Epochs", "ARGS"]
-        scores.append(Table("", header, cells).markdown())
+        scores += [Table("", header, cells).markdown(), f"![{title}](plots/{data}-scores.svg)\n"]
+        for kind, svg in plots(rows, records, 20).items() if draw else ():
+            write_text(svg, DOCS / "plots" / f"{data}-{kind}.svg")
+
+    # Of rows with one name, that without ARGS comes first. No score has a say.
     names = [name for model in HEADLINE for name in (f"{model} (tuned)", model) if name in headline]
-    cells = [[name, *(headline[name].get(data, "") for data in DATA)] for name in names]
-    header = ["P@20 / MRR@20 (published)", *DATA.values()]
+    cells = [
+        [name, *(min(headline[name][data].items(), default=("", ""))[1] for data in titles)]
+        for name in names
+    ]
+    header = ["P@20 / MRR@20 (published)", *titles.values()]
     return {"scores": "\n".join(scores), "headline": Table("", header, cells).markdown()}
 
 
@@ -103,8 +116,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.runs:
         add(options.runs)
-    made = tables()
-    for page in (HERE.parent / "README.md", HERE.parent / "docs" / "results.md"):
+    made = tables(draw=not options.check)
+    for page in (HERE.parent / "README.md", DOCS / "results.md"):
         before = page.read_text(encoding="utf-8")
         after = re.sub(
             r"(<!-- (\w+) -->\n).*?(<!-- end -->)",

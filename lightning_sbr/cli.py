@@ -80,7 +80,7 @@ def _parser() -> ArgumentParser:
         option("run", help="the run folder")
         option("--model", help="module.Class, to allow the import of your own model")
     evaluate("--data", help="a log of newer clicks, or a split (default: the run's own)")
-    for option in (train, evaluate):
+    for option in (train, evaluate, tune, compare):
         option("--ks", type=int, nargs="+", metavar="K", help="the K of P@K and MRR@K")
 
     recommend("items", nargs="*", metavar="ITEM", help="the clicks so far, oldest first")

@@ -17,20 +17,18 @@ def train(options: Namespace) -> None:
     from lightning_sbr.config import combine, resolve
 
     chosen = {"model": options.model, "data": options.data, "recipe": options.recipe}
-    chosen |= {"first": options.first} | ({"ks": options.ks} if options.ks else {})
+    chosen, arguments = chosen | {"first": options.first}, _with_ks(options)
     if options.help:
         options.parser.print_help()
         resolve(combine(options.config, chosen), ["--help"])
     elif options.resume is None:
-        lightning_sbr.train(
-            out=options.out, config=options.config, arguments=options.settings, **chosen
-        )
+        lightning_sbr.train(out=options.out, config=options.config, arguments=arguments, **chosen)
     elif options.out or options.config:
         raise UserError(
             "A resumed run keeps its folder and settings: leave out --out and --config."
         )
     else:
-        lightning_sbr.resume(options.resume, arguments=options.settings, **chosen)
+        lightning_sbr.resume(options.resume, arguments=arguments, **chosen)
 
 
 def data(options: Namespace) -> None:
@@ -129,7 +127,7 @@ def compare(options: Namespace) -> None:
     """Carry out a study: models x data sets x seeds x settings."""
     from lightning_sbr.study import comparing
 
-    shared = {"reuse": options.reuse, "arguments": options.settings}
+    shared = {"reuse": options.reuse, "arguments": _with_ks(options)}
     if options.dry_run:
         comparing.preview(options.study, options.out, **shared)
         return
@@ -148,7 +146,8 @@ def tune(options: Namespace) -> None:
     """Search for a model's best settings on validation, and write them as a recipe."""
     require_extra("optuna")
     chosen = {name: getattr(options, name) for name in ("model", "data", "first", "recipe")}
-    lightning_sbr.tune(**chosen, trials=options.trials, out=options.out, arguments=options.settings)
+    chosen |= {"trials": options.trials, "out": options.out}
+    lightning_sbr.tune(**chosen, arguments=_with_ks(options))
 
 
 def dashboard(options: Namespace) -> None:
@@ -157,3 +156,8 @@ def dashboard(options: Namespace) -> None:
     from lightning_sbr.study.dashboard import publish
 
     print(publish(options.entity, options.project, options.data))
+
+
+def _with_ks(options: Namespace) -> list[str]:
+    """The further settings, and `--ks` as the list that their parser expects."""
+    return [*options.settings, *([f"--ks={options.ks}"] if options.ks else [])]

@@ -20,7 +20,7 @@ from lightning_sbr.errors import UserError, suggest
 from lightning_sbr.folder import read_config
 from lightning_sbr.models import Model, Rerank, find_model
 from lightning_sbr.recipes import default_recipe, load_recipe
-from lightning_sbr.settings import NAMED, Settings, check_values, flatten, require
+from lightning_sbr.settings import NAMED, PLACEMENT, Settings, check_values, flatten, require
 
 DEFAULTS = {"model.name": "srmgnn", "data.name": "demo", "first.name": None, "recipe": None}
 GIVEN_BY_THE_RUN = {"catalogue", "first", "source", "batch_size", "seed", "shuffle", "validate"}
@@ -104,6 +104,27 @@ def combine(config: str | PathLike[str] | None, options: Mapping[str, Any]) -> d
     return stored | given
 
 
+def names_in(arguments: Sequence[str]) -> list[str]:
+    """The settings that a command line names.
+
+    >>> names_in(["--model.dim", "8", "--seed=1"])
+    ['model.dim', 'seed']
+    """
+    return [word[2:].split("=")[0] for word in arguments if word.startswith("--")]
+
+
+def changes(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a run's dotted settings that are not its recipe's."""
+    data = config["data.name"] if config["data.name"] in DATA_SETS else "demo"
+    chosen = {name: config.get(name) for name in ("model.name", "first.name", "recipe", "seed")}
+    usual = flatten(asdict(resolve(chosen | {"data": data})))
+    return {
+        name: value
+        for name, value in config.items()
+        if value != usual.get(name, value) and not name.startswith(PLACEMENT)
+    }
+
+
 def as_yaml(settings: Settings) -> str:
     return yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
 
@@ -149,8 +170,7 @@ def _parser() -> jsonargparse.ArgumentParser:
 def _parse(
     parser: jsonargparse.ArgumentParser, given: dict[str, Any], arguments: Sequence[str] = ()
 ) -> jsonargparse.Namespace:
-    typed = [word[2:].split("=")[0] for word in arguments if word.startswith("--")]
-    _check_names([*given, *typed], parser.get_defaults().keys())
+    _check_names([*given, *names_in(arguments)], parser.get_defaults().keys())
     text = json.dumps(
         given, default=lambda value: value.name if isinstance(value, Enum) else str(value)
     )

@@ -56,7 +56,7 @@ def show_data(name: str, data: "SessionData") -> None:
         show_table(["dropped", "clicks", "sessions"], data.split.steps)
     rows = ((key.replace("_", " "), value, published.get(key, "")) for key, value in counts.items())
     show_table([name, "", "published" if published else ""], rows)
-    if any(counts[key] != value for key, value in published.items()):
+    if data.counts_differ:
         note("The counts differ from the published ones, so scores cannot be compared with theirs.")
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 import pooch
+import yaml
 
 from lightning_sbr.errors import UserError
 
@@ -38,6 +39,35 @@ def write_text(text: str, path: Path) -> None:
 
 def write_json(content: dict[str, Any], path: Path) -> None:
     write_text(json.dumps(content, indent=2) + "\n", path)
+
+
+def checked(content: dict[str, Any], path: Path, newest: int) -> dict[str, Any]:
+    if not isinstance(content, dict) or "format" not in content:
+        raise UserError(f"{path} was not written by lightning_sbr.")
+    if content["format"] not in range(1, newest + 1):
+        raise UserError(
+            f"{path} has format {content['format']}, and this version reads up to {newest}. "
+            "Upgrade lightning_sbr."
+        )
+    return content
+
+
+def read_json(path: Path, newest: int) -> dict[str, Any]:
+    try:
+        return checked(json.loads(path.read_bytes()), path, newest)
+    except (json.JSONDecodeError, UnicodeError) as error:
+        raise UserError(f"{path} is damaged: {error}") from error
+
+
+def read_yaml(path: Path, expected: str) -> dict[str, Any]:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where it is built
+    try:
+        content = yaml.load(path.expanduser().read_bytes(), loader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold {expected}.")
+    return content
 
 
 def save_tensors(content: dict[str, Any], path: Path) -> None:

@@ -1,13 +1,11 @@
 """The files of a run folder, as far as they can be read without torch."""
 
-import json
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from lightning_sbr.errors import UserError
+from lightning_sbr.files import read_json, read_yaml
 from lightning_sbr.settings import flatten
 
 FORMAT = 2  # of all files in the folder; results.json and both checkpoints carry it
@@ -63,24 +61,6 @@ class RunFolder:
             raise UserError(f"{self.folder} has no {path.name}.{hint}")
 
 
-def checked(content: dict[str, Any], path: Path, newest: int) -> dict[str, Any]:
-    if not isinstance(content, dict) or "format" not in content:
-        raise UserError(f"{path} was not written by lightning_sbr.")
-    if content["format"] not in range(1, newest + 1):
-        raise UserError(
-            f"{path} has format {content['format']}, and this version reads up to {newest}. "
-            "Upgrade lightning_sbr."
-        )
-    return content
-
-
-def read_json(path: Path, newest: int) -> dict[str, Any]:
-    try:
-        return checked(json.loads(path.read_bytes()), path, newest)
-    except (json.JSONDecodeError, UnicodeError) as error:
-        raise UserError(f"{path} is damaged: {error}") from error
-
-
 def read_config(path: Path) -> dict[str, Any]:
     config = flatten(read_yaml(path, "settings as `name: value` lines, like a run's config.yaml"))
     # Only a run writes all of these, and only one of format 1 leaves `shuffle` out. What it could
@@ -90,14 +70,3 @@ def read_config(path: Path) -> dict[str, Any]:
         if config.get("model.name") == "dsetrec":
             config.setdefault("model.repeats", True)
     return config
-
-
-def read_yaml(path: Path, expected: str) -> dict[str, Any]:
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where it is built
-    try:
-        content = yaml.load(path.expanduser().read_bytes(), loader)
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from error
-    if not isinstance(content, dict):
-        raise UserError(f"{path} must hold {expected}.")
-    return content

@@ -13,8 +13,8 @@ import polars as pl
 from lightning_sbr.config import as_yaml, make_model
 from lightning_sbr.data import Catalogue
 from lightning_sbr.errors import UserError
-from lightning_sbr.files import atomic, load_tensors, save_tensors, write_json, write_text
-from lightning_sbr.folder import FORMAT, RunFolder, checked
+from lightning_sbr.files import atomic, checked, load_tensors, save_tensors, write_json, write_text
+from lightning_sbr.folder import FORMAT, RunFolder
 from lightning_sbr.models import MODELS, Model
 from lightning_sbr.settings import Settings
 

@@ -25,6 +25,15 @@ PLACEMENT = (
 )
 
 
+def name_with(name: str, settings: Mapping[str, Any]) -> str:
+    """A row's name.
+
+    >>> name_with("srgnn", {"model.dim": 64, "loss.name": "bpr"})
+    'srgnn dim=64 loss.name=bpr'
+    """
+    return " ".join([name, *(f"{k.removeprefix('model.')}={v}" for k, v in settings.items())])
+
+
 def flatten(options: Mapping[str, Any]) -> dict[str, Any]:
     """Dotted keys throughout; a bare model or data set is its `name`.
 

@@ -42,9 +42,10 @@ class Tracker:
 
 
 @contextmanager
-def tracking(settings: Settings, folder: Path, progress: Progress) -> Iterator[Tracker]:
+def tracking(settings: Settings, folder: Path, progress: Progress, label: str) -> Iterator[Tracker]:
     """One tracker for all stages. A resumed run continues its W&B run."""
-    run = _start(settings.wandb, folder, progress.wandb_id, asdict(settings))
+    label = f"{label} on {Path(settings.data['name']).name}"  # what the dashboard averages over
+    run = _start(settings.wandb, folder, progress.wandb_id, asdict(settings) | {"label": label})
     if run is None:
         yield Tracker()
         return
@@ -63,20 +64,14 @@ def tracking(settings: Settings, folder: Path, progress: Progress) -> Iterator[T
             run.finish(exit_code)
 
 
-def log_tables(settings: WandbSettings, folder: Path, tables: dict[str, pl.DataFrame]) -> None:
-    """A study's final tables, as one more run in its group."""
+def log_results(settings: WandbSettings, folder: Path, data: str, table: pl.DataFrame) -> None:
+    """A study's final table of one data set, as one more run in its group."""
     if run := _start(settings, folder, uuid.uuid4().hex[:12], {}):
         import wandb  # noqa: PLC0415
 
         with suppress(Exception), run:
-            for name, table in tables.items():
-                run.log(
-                    {
-                        name: wandb.Table(
-                            columns=list(table.columns), data=list(map(list, table.rows()))
-                        )
-                    }
-                )
+            rows = list(map(list, table.rows()))
+            run.log({"data": data, "results": wandb.Table(columns=list(table.columns), data=rows)})
 
 
 def project_name(chosen: str | None) -> str:

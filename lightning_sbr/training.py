@@ -10,8 +10,8 @@ from os import PathLike
 from typing import Any
 
 from lightning_sbr import __version__
-from lightning_sbr.config import combine, resolve
-from lightning_sbr.data import DATA_SETS, open_data
+from lightning_sbr.config import changes, combine, resolve
+from lightning_sbr.data import open_data
 from lightning_sbr.data.logs.tables import Frame
 from lightning_sbr.devices import describe_hardware, processes, quiet_lightning
 from lightning_sbr.display import note, show_reading, show_results
@@ -22,9 +22,11 @@ from lightning_sbr.memory import peak_gigabytes
 from lightning_sbr.models import MODELS, Model
 from lightning_sbr.progress import Progress
 from lightning_sbr.runs import Run
-from lightning_sbr.settings import PLACEMENT, Settings, flatten
+from lightning_sbr.settings import PLACEMENT, Settings, flatten, name_with
 from lightning_sbr.stages import Stages, build_model
 from lightning_sbr.tracking import Tracker, tracking
+
+VARYING = ("model.", "first.", "scoring.", "loss.name", "optimizer.name")
 
 
 def train(
@@ -100,7 +102,8 @@ def _carry_out(
                     f"With {len(data.catalogue):,} items, the softmax is sampled. "
                     "--loss.name cross_entropy trains on all of them."
                 )
-            tracker = stack.enter_context(tracking(settings, run.folder, progress))
+            label = name_with(f"{settings.model['name']} ({settings.recipe})", _variant(settings))
+            tracker = stack.enter_context(tracking(settings, run.folder, progress, label))
         stages = Stages(settings, data, run, progress, tracker)
         try:
             with interruptible():
@@ -128,7 +131,7 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
         **({"first": settings.first["name"]} if settings.first else {}),
         "data": settings.data["name"],
         "recipe": settings.recipe,
-        "changes": _changes(settings),
+        "changes": _variant(settings),
         "seed": settings.seed,
         "epochs": progress.selected_epoch or len(curves),
         "validation": progress.validation,
@@ -142,6 +145,7 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
         "parameters": sum(weights.numel() for weights in model.parameters()),
         "peak_memory_gb": round(peak_gigabytes(), 2),
         "fingerprint": progress.fingerprint,
+        "counts_differ": stages.data.counts_differ,
         "versions": {
             "lightning_sbr": __version__,
             "python": platform.python_version(),
@@ -160,14 +164,9 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
     stages.tracker.summarise({**results, **scores})
 
 
-def _changes(settings: Settings) -> dict[str, Any]:
-    """A built-in model's arguments that are not its recipe's, which make it a variant."""
-    if settings.model["name"] not in MODELS or settings.first:
+def _variant(settings: Settings) -> dict[str, Any]:
+    """The changes to a built-in model's recipe that make it another model than its paper's."""
+    if not {part["name"] for part in (settings.model, settings.first) if part} <= MODELS.keys():
         return {}
-    chosen = {"model": settings.model["name"], "recipe": settings.recipe}
-    usual = resolve(
-        chosen | {"data": settings.data["name"]} if settings.data["name"] in DATA_SETS else chosen
-    ).model
-    return {
-        f"model.{name}": value for name, value in settings.model.items() if value != usual[name]
-    }
+    changed = changes(flatten(asdict(settings))).items()
+    return {name: value for name, value in changed if name.startswith(VARYING)}

@@ -9,8 +9,9 @@ import torch
 from lightning import Trainer
 
 from lightning_sbr import Recommender, Run, UserError, evaluate, resume, train
+from lightning_sbr.config import resolve
 from lightning_sbr.data import Catalogue, Demo, Sessions
-from lightning_sbr.models import SPOP, VSTAN, Rerank
+from lightning_sbr.models import SPOP, VSTAN, RepeatAttn, Rerank
 from lightning_sbr.models.evidence import Evidence
 
 
@@ -90,6 +91,10 @@ def test_under_a_plain_trainer_the_trees_mend_a_weak_first_stage():
     prefixes = data.catalogue.prefixes([[3, 4]])
     orders = [each.score(prefixes)[0].argsort(descending=True) for each in (model.first, model)]
     assert torch.equal(orders[0][40:], orders[1][40:])
+
+
+def test_repeatattn_on_its_own_scores_as_the_recipe_does():
+    assert RepeatAttn.default_scoring == resolve({"model": "srgnn", "recipe": "tuned"}).scoring
 
 
 @pytest.fixture

@@ -20,9 +20,10 @@ from lightning_sbr.models import MODELS
 from lightning_sbr.settings import Between, flatten
 from lightning_sbr.study import comparing
 from lightning_sbr.study.dashboard import workspace
+from lightning_sbr.study.gathering import gather
 from lightning_sbr.study.plan import Study
 from lightning_sbr.study.significance import paired_p_values
-from lightning_sbr.study.tuning import search_space
+from lightning_sbr.study.tuning import Search, search_space
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 DATA = {"name": "demo", "sessions": 200, "items": 50}
@@ -87,12 +88,8 @@ def test_a_study_crosses_its_lists_and_each_entry_may_differ():
     )
     jobs = Study.read(Path(study), ("--batch_size", "7")).jobs
     assert [str(job) for job in jobs[3:]] == [
-        "stamp model.dim=8 on demo, seed 1",
-        *(
-            f"srgnn steps=2 model.dim={dim} on demo, seed {seed}"
-            for dim in (4, 8)
-            for seed in (0, 1)
-        ),
+        "stamp dim=8 on demo, seed 1",
+        *(f"srgnn steps=2 dim={dim} on demo, seed {seed}" for dim in (4, 8) for seed in (0, 1)),
         "pop on demo, seed 7",
     ]
     assert jobs[6].settings.model == {"name": "srgnn", "dim": 8, "steps": 2}
@@ -113,6 +110,7 @@ def test_a_study_crosses_its_lists_and_each_entry_may_differ():
         ({"models": ["pop", None]}, "names no `model`"),
         ({"models": ["pop"], "data": [{"label": "shop"}]}, "no `name`"),
         ({"models": ["pop"], "baseline": "spop"}, "no row"),
+        ({"models": ["pop"], "optional": ["dmo"]}, "no data 'dmo'"),
     ],
 )
 def test_a_bad_study_is_refused_before_anything_runs(sbr, content, message):
@@ -153,6 +151,25 @@ def test_variants_and_splits_are_kept_apart(sbr):
         report(["study0", "study1"])
     jobs = Study.read(Path(study_file(models=["pop"], vary={"data.items": [5, 6]}))).jobs
     assert [job.data for job in jobs] == ["demo items=5", "demo items=6"]
+
+
+def test_only_whole_runs_of_this_version_are_reused(sbr):
+    run = train("pop", DATA, ks=[5, 20], wandb={"mode": "disabled"})
+    words = "compare", study_file(models=["pop"]), "--dry_run", "--ks", "5", "20"
+    assert "finished in runs" in sbr(*words)[1]
+    run.write_results(run.results | {"versions": {"lightning_sbr": "0.1.0"}})
+    assert "not run" in sbr(*words)[1]
+
+
+@pytest.mark.parametrize(
+    "unlike", [{}, {"counts_differ": True}, {"changes": {"optimizer.name": "sgd"}}]
+)
+def test_a_published_figure_stands_only_beside_the_same_experiment(unlike):
+    made_up_run("a", hits(1, 4), "srgnn", data="diginetica_raw")
+    run = Run("made/a")
+    run.write_results(run.results | unlike)
+    ((row,),) = gather(["made"], floor=False).tables.values()
+    assert row.published == (None if unlike else [50.73, 17.59])
 
 
 def test_optional_data_without_its_files_is_shown_as_not_run(sbr):
@@ -246,6 +263,17 @@ def test_tuning_starts_from_the_paper_resumes_and_never_tests(sbr):
     assert Run("best").results["test"]
     with pytest.raises(UserError, match="other settings or data"):
         tune("stamp", DATA | {"items": 51}, **options)
+    further = Search({"recipe": recipe, "optimizer.lr": 0.1}, ["--scoring.trend=0"])
+    assert further.starts == [best.config["recipe"]]
+    assert further.space.keys() == search_space(MODELS["stamp"]).keys() - {
+        "optimizer.lr",
+        "scoring.trend",
+    }
+
+
+def test_a_search_leaves_out_what_its_loss_refuses():
+    spaces = [Search({"model": "dsetrec", "recipe": name}, []).space for name in ("tuned", "paper")]
+    assert spaces[0].keys() - spaces[1].keys() == {"loss.label_smoothing"}
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -263,7 +291,9 @@ def test_the_dashboard_is_valid_and_shows_only_what_runs_log(quick, sbr):
     type(view).model_validate(view.model_dump(by_alias=True))
     assert "wandb login" in sbr("dashboard")[2]
 
-    sent = logged(train("stamp", **quick | {"wandb.mode": "offline"}).folder)
+    run = train("stamp", **quick | {"wandb.mode": "offline", "optimizer.name": "sgd"})
+    sent = logged(run.folder)
+    assert re.fullmatch(r"stamp \(paper\).* optimizer.name=sgd on demo", sent["config"]["label"])
     wandb.teardown()
     leaderboard, curves, sweeps, throughput = (section.panels for section in built.sections)
     for panel in leaderboard[:2] + throughput:

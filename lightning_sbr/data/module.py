@@ -74,7 +74,12 @@ class SessionData(LightningDataModule, ABC):
     def held_out(self) -> tuple[Sessions, Sessions]:
         return self.split.hold_out()
 
-    @cached_property
+    @property
+    def counts_differ(self) -> bool:
+        """Whether this is a benchmark whose split is not the papers'."""
+        return any(self.split.summary()[key] != n for key, n in self.published_counts.items())
+
+    @property
     def reranking_slices(self) -> tuple[Sessions, Sessions]:
         """The held-out sessions in two: the earlier for a second stage, the rest to validate it."""
         held = self.held_out[1]

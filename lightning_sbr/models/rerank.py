@@ -118,6 +118,8 @@ class Rerank(Model):
     # Under a plain `Trainer`: train the first stage, then the trees on the validation sessions.
 
     def configure_optimizers(self) -> torch.optim.Optimizer | None:
+        if isinstance(self.first, NeuralModel) and self.first.items.row_sparse:
+            raise UserError("A first stage with a sampled loss needs `lightning_sbr.train`.")
         return self.first.configure_optimizers()
 
     def training_step(self, batch: Batch) -> Tensor | None:

@@ -15,6 +15,7 @@ from statistics import fmean
 
 import torch
 
+from lightning_sbr import __version__
 from lightning_sbr.data import open_data
 from lightning_sbr.display import note, show_table
 from lightning_sbr.errors import UserError
@@ -26,7 +27,7 @@ from lightning_sbr.study.gathering import FORMAT, MANIFEST, failure_file, gather
 from lightning_sbr.study.identity import identity
 from lightning_sbr.study.plan import Job, Study
 from lightning_sbr.study.report import Report
-from lightning_sbr.tracking import log_tables
+from lightning_sbr.tracking import log_results
 
 
 @dataclass
@@ -52,7 +53,7 @@ def compare(
         study: Its YAML file.
         out: Its folder; by default runs/<the file's name>.
         jobs: Runs at a time; by default as many as there are GPUs for, or one.
-        reuse: Finished runs under this folder are copied, if their settings and data are the same.
+        reuse: Runs under this folder are copied, if of the same settings, data and version.
         arguments: Settings for every run, in the command line's spelling.
     """
     plan = Study.read(Path(study), tuple(arguments))
@@ -72,7 +73,8 @@ def compare(
     report.write(folder / "report")
     if count == 1 or all(task.run.finished for task in tasks if task.fingerprint):
         numbers = report.frame().drop("gaps")  # a failure's message may quote users' ids
-        log_tables(plan.jobs[0].settings.wandb, folder, {"results": numbers})
+        for (data,), table in numbers.group_by("data", maintain_order=True):
+            log_results(plan.jobs[0].settings.wandb, folder, str(data), table)
     return report
 
 
@@ -93,10 +95,10 @@ def _folder_of(plan: Study, out: str | PathLike[str] | None) -> Path:
 def _lay_out(plan: Study, folder: Path, reuse: Path) -> list[Task]:
     """Give each job its folder."""
     fingerprints: dict[str, tuple[str | None, str | None]] = {}
-    known = []
-    for run in RunFolder.all_in(folder) + RunFolder.all_in(reuse):
+    known, own = [], RunFolder.all_in(folder)
+    for run in own + RunFolder.all_in(reuse):
         with suppress(UserError, OSError):  # one damaged run elsewhere is no reason to stop
-            if run.finished:
+            if run.finished and (run in own or _reusable(run)):
                 known.append((identity(run.config), run.results["fingerprint"], run))
     tasks = []
     for job in plan.jobs:
@@ -112,6 +114,11 @@ def _lay_out(plan: Study, folder: Path, reuse: Path) -> list[Task]:
             Task(job, RunFolder(folder / name), fingerprint, failure, None if inside else same)
         )
     return tasks
+
+
+def _reusable(run: RunFolder) -> bool:
+    """Another version might train otherwise, and a report needs the ranks."""
+    return run.ranks_file.exists() and run.results["versions"]["lightning_sbr"] == __version__
 
 
 def _write_down(plan: Study, tasks: list[Task], folder: Path) -> None:

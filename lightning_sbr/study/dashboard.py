@@ -10,7 +10,7 @@ from lightning_sbr.errors import UserError
 from lightning_sbr.tracking import project_name
 
 METRICS = ("P@20", "MRR@20")
-MODEL = "model.name"  # in each run's config
+MODEL = "label"  # in each run's config: the model, its recipe and variant, and the data
 SWEPT = ("model.dim", "batch_size", "optimizer.lr", "scoring.cosine", "scoring.dropout")
 
 

@@ -1,9 +1,7 @@
 """Finding runs, and sorting them into the rows of tables."""
 
-import io
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from importlib.resources import files
 from os import PathLike
@@ -12,15 +10,15 @@ from typing import Any
 
 import yaml
 
-import lightning_sbr
 from lightning_sbr.display import note
 from lightning_sbr.errors import UserError
-from lightning_sbr.files import cache_folder
-from lightning_sbr.folder import RunFolder, read_json
-from lightning_sbr.study.identity import identity, name_with
+from lightning_sbr.files import read_json
+from lightning_sbr.folder import RunFolder
+from lightning_sbr.settings import name_with
+from lightning_sbr.study.floor import FLOOR, floor_beside
+from lightning_sbr.study.identity import identity
 
 MANIFEST, FORMAT = "study.json", 1
-FLOOR = "spop"
 PUBLISHED = yaml.safe_load((files(__package__) / "published.yaml").read_bytes())
 
 
@@ -41,10 +39,11 @@ class Row:
 
     @property
     def published(self) -> list[float] | None:
-        if not self.results or self.results[0].get("changes"):
+        first = self.results[0] if self.results else {}
+        if not first or self.varied or first.get("changes") or first.get("counts_differ"):
             return None
-        figures: dict[str, list[float]] = PUBLISHED.get(benchmark(self.results[0]), {})
-        return figures.get(self.results[0]["model"])
+        figures: dict[str, list[float]] = PUBLISHED.get(benchmark(first), {})
+        return figures.get(first["model"])
 
     def add(self, run: RunFolder) -> None:
         if not run.finished or not (results := run.results)["test"]:
@@ -160,25 +159,10 @@ def _add_floor(table: list[Row]) -> None:
         return
     if any(each["model"] == FLOOR for each in results):
         return
-    config = next(run for row in table for run in row.runs).config
-    options = {name: value for name, value in config.items() if name.startswith(("data.", "ks"))}
-    name = "-".join(map(str, [results[0]["fingerprint"], *config["ks"]]))
-    run = RunFolder(cache_folder() / "floors" / name)
-    if not run.finished:
-        with (
-            suppress(UserError, OSError),
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-        ):
-            if run.config_file.exists():
-                lightning_sbr.resume(run.folder)
-            else:
-                lightning_sbr.train(
-                    FLOOR, out=run.folder, select=False, wandb={"mode": "disabled"}, **options
-                )
-    row = Row("spop (floor)", table[0].data)
-    if run.finished and run.results["fingerprint"] == results[0]["fingerprint"]:
-        row.add(run)
-    else:
-        row.gaps.append("not run")
+    row = Row(f"{FLOOR} (floor)", table[0].data)
+    try:
+        row.add(floor_beside(next(run for row in table for run in row.runs)))
+    except (UserError, OSError) as error:
+        row.gaps.append(f"not run: {error}")
+        note(f"S-POP could not be run as the floor. {error}")
     table.append(row)

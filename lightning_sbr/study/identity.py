@@ -16,12 +16,3 @@ def identity(config: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in (DEFAULTS | dict(config)).items()
         if name == "data.name" or not name.startswith(PLACEMENT)
     }
-
-
-def name_with(name: str, settings: Mapping[str, Any]) -> str:
-    """A row's name.
-
-    >>> name_with("srgnn", {"model.dim": 64, "loss.name": "bpr"})
-    'srgnn dim=64 loss.name=bpr'
-    """
-    return " ".join([name, *(f"{k.removeprefix('model.')}={v}" for k, v in settings.items())])

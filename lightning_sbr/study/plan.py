@@ -9,11 +9,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from lightning_sbr.config import combine, resolve
+from lightning_sbr.config import combine, names_in, resolve
 from lightning_sbr.errors import UserError, suggest
-from lightning_sbr.folder import read_yaml
-from lightning_sbr.settings import Settings, flatten
-from lightning_sbr.study.identity import identity, name_with
+from lightning_sbr.files import read_yaml
+from lightning_sbr.settings import Settings, flatten, name_with
+from lightning_sbr.study.identity import identity
 
 KEYS = ("title", "models", "data", "seeds", "recipe", "settings", "vary", "baseline", "optional")
 MAX_RUNS = 10_000
@@ -40,9 +40,12 @@ class Job:
         )
         return f"{words.strip('-')}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
 
+    @property
+    def row(self) -> str:
+        return name_with(self.label, self.varied)
+
     def __str__(self) -> str:
-        varied = "".join(f" {name}={value}" for name, value in self.varied.items())
-        return f"{self.label}{varied} on {self.data}, seed {self.settings.seed}"
+        return f"{self.row} on {self.data}, seed {self.settings.seed}"
 
 
 @dataclass
@@ -71,17 +74,14 @@ class Study:
             twice = next(name for name in names if names.count(name) > 1)
             raise UserError(f"{path} asks twice for {twice}. Give each entry its own `label`.")
         baseline, labels = content.get("baseline"), [job.label for job in jobs]
-        if baseline is not None and not any(
-            str(baseline) in (job.label, row_name(job)) for job in jobs
-        ):
+        if baseline is not None and not any(str(baseline) in (job.label, job.row) for job in jobs):
             raise UserError(f"{path} has no row {baseline!r}.{suggest(str(baseline), labels)}")
         optional = _listed(content["optional"], "optional") if "optional" in content else []
+        used = [job.settings.data["name"] for job in jobs]
+        if stray := [str(name) for name in optional if name not in used]:
+            raise UserError(f"{path} has no data {stray[0]!r}.{suggest(stray[0], used)}")
         title = str(content.get("title", path.stem))
         return cls(path.stem, title, baseline and str(baseline), optional, jobs)
-
-
-def row_name(job: Job) -> str:
-    return name_with(job.label, job.varied)
 
 
 def _jobs(name: str, study: dict[str, Any], entry: Any, arguments: tuple[str, ...]) -> list[Job]:
@@ -95,7 +95,9 @@ def _jobs(name: str, study: dict[str, Any], entry: Any, arguments: tuple[str, ..
         raise UserError(f"The entry {entry} names no `model`.")
     shared = {"recipe": study.get("recipe"), "wandb.group": name}
     shared |= _mapping(study.get("settings"), "settings")
-    typed = {word[2:].split("=")[0] for word in arguments if word.startswith("--")}
+    typed = set(names_in(arguments))
+    if "recipe" in typed:
+        raise UserError("A study takes its recipes from `recipe` in its file.")
     if "seed" in {*shared, *own, *vary, *typed}:
         raise UserError("A study takes its seeds from `seeds` alone.")
     if twice := (vary.keys() & own.keys()) | (typed & {*vary, *own}):

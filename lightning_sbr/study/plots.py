@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lightning_sbr.study.gathering import FLOOR, Row
-from lightning_sbr.study.identity import name_with
+from lightning_sbr.settings import name_with
+from lightning_sbr.study.floor import FLOOR
+from lightning_sbr.study.gathering import Row
 from lightning_sbr.study.summary import Record
 
 STYLE = {

@@ -14,19 +14,18 @@ from filelock import FileLock, Timeout
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from lightning_sbr.config import as_yaml, combine, resolve
+from lightning_sbr.config import as_yaml, combine, names_in, resolve
 from lightning_sbr.data import open_data
 from lightning_sbr.display import note, show_table
 from lightning_sbr.errors import UserError
-from lightning_sbr.files import write_json, write_text
-from lightning_sbr.folder import read_json
+from lightning_sbr.files import read_json, write_json, write_text
 from lightning_sbr.interrupts import sigterm_interrupts
 from lightning_sbr.metrics import merit
 from lightning_sbr.models import Model, find_model
 from lightning_sbr.recipes import default_recipe
-from lightning_sbr.settings import Between, Settings, flatten
+from lightning_sbr.settings import Between, Settings, flatten, name_with
 from lightning_sbr.study.child import POLL_SECONDS, Child
-from lightning_sbr.study.identity import identity, name_with
+from lightning_sbr.study.identity import identity
 
 FORMAT = 1  # of tuning.json and the journal beside it
 
@@ -48,8 +47,7 @@ def tune(
     """
     if trials < 1:
         raise UserError("--trials must be at least 1.")
-    given = combine(None, {"model": model, "data": data, **options})
-    search = Search(given, arguments)
+    search = Search({"model": model, "data": data, **options}, arguments)
     name = f"tune-{search.base.model['name']}-{Path(search.base.data['name']).name}"
     folder = Path(out or Path("runs", name)).expanduser()
     search.claim(folder)
@@ -68,22 +66,30 @@ def search_space(kind: type[Model]) -> dict[str, Any]:
 
 
 class Search:
-    def __init__(self, given: dict[str, Any], arguments: Sequence[str]) -> None:
-        self.given, self.arguments = {"recipe": "tuned"} | given, list(arguments)
+    def __init__(self, options: dict[str, Any], arguments: Sequence[str]) -> None:
+        self.given, self.arguments = {"recipe": "tuned"} | combine(None, options), list(arguments)
         self.base = self.settings({})
         self.space = search_space(find_model(self.base.model["name"])[1])
         if self.base.first:
             first = search_space(find_model(self.base.first["name"])[1])
             self.space |= {name.replace("model.", "first.", 1): v for name, v in first.items()}
-        for name in [*given, *(word[2:].split("=")[0] for word in arguments)]:
-            self.space.pop(name, None)
+        held = {*flatten(options), *names_in(arguments)}
+        self.space = {k: v for k, v in self.space.items() if k not in held and self.takes(k, v[-1])}
         if not self.space:
             raise UserError(f"{self.base.model['name']} has nothing left in its `search_space`.")
         recipes = [default_recipe(self.base.model["name"]), self.base.recipe]
-        self.starts = list(dict.fromkeys(recipes))
+        from_file = options.get("recipe") not in (None, self.base.recipe)
+        self.starts = [self.base.recipe] if from_file else list(dict.fromkeys(recipes))
 
     def settings(self, choices: Mapping[str, Any]) -> Settings:
         return resolve(self.given | dict(choices), self.arguments)
+
+    def takes(self, name: str, value: Any) -> bool:
+        """Not every setting goes with every other, such as label smoothing with a pairwise loss."""
+        try:
+            return bool(self.settings({name: value}))
+        except UserError:
+            return False
 
     def claim(self, folder: Path) -> None:
         """Make the folder this search's, or check that it is."""
