@@ -55,7 +55,9 @@ def rerank(data: str, epochs: int) -> Iterator[list]:
     """All rows share one first stage, and only the trees are grown again."""
     with tempfile.TemporaryDirectory() as folder:
         model = validated("rerank", data, epochs, folder, **{"model.trees": 1}).load_model()
-    slices = open_data(data).reranking_slices
+    opened = open_data(data)
+    opened.for_reranker = True
+    slices = opened.reranking_slices
     lists = [model.lists(sessions) for sessions in slices]
     names = model.shortlist(model.catalogue.prefixes([[0]])).names
 

@@ -154,7 +154,7 @@ class LossSettings:
         require(
             not (pairwise and self.label_smoothing),
             "loss.label_smoothing",
-            f"0 with the {self.name} loss",
+            f"0 with the {self.name} loss (the recipe tuned sets it)",
         )
 
     def for_catalogue(self, items: int) -> Self:

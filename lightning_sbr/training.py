@@ -80,6 +80,7 @@ def _carry_out(
         fabric = stack.enter_context(processes(settings.trainer))
         data = open_data(**settings.data, batch_size=settings.batch_size, seed=settings.seed)
         data.shuffle, data.validate = settings.shuffle, settings.holds_out
+        data.for_reranker = bool(settings.first)
         data.check(fabric.world_size)
         build_model(settings, data.catalogue)
         loss = settings.loss.for_catalogue(len(data.catalogue))

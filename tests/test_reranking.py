@@ -13,6 +13,7 @@ from lightning_sbr.config import resolve
 from lightning_sbr.data import Catalogue, Demo, Sessions
 from lightning_sbr.models import SPOP, VSTAN, RepeatAttn, Rerank
 from lightning_sbr.models.evidence import Evidence
+from lightning_sbr.stages import build_model
 
 
 def slow_vstan(sessions, prefix, items, model):
@@ -93,6 +94,17 @@ def test_under_a_plain_trainer_the_trees_mend_a_weak_first_stage():
     assert torch.equal(orders[0][40:], orders[1][40:])
 
 
+@pytest.mark.parametrize("model", ["ssgnn", "gcegnn", "dhcn"])
+def test_a_tuned_sum_of_clicks_starts_out_towards_them(model):
+    data = Demo(sessions=200, items=50)
+    for seed in range(5):
+        settings = resolve({"model": model, "recipe": "tuned", "seed": seed})
+        built = build_model(settings, data.catalogue).eval()
+        built.prepare(data.train_sessions)
+        vectors = built.encode(data.catalogue.prefixes([[item] for item in range(20)]))
+        assert (vectors * built.table[:20]).sum(1).min() > 0
+
+
 def test_repeatattn_on_its_own_scores_as_the_recipe_does():
     assert RepeatAttn.default_scoring == resolve({"model": "srgnn", "recipe": "tuned"}).scoring
 
@@ -105,7 +117,7 @@ def options(quick):
 def test_changing_the_test_data_changes_nothing_that_is_fitted(options, write_split):
     sessions = random_sessions(600, 0)
     test = random_sessions(50, 1)
-    others = [[(item * 7 + 3) % 15 for item in reversed(session)] for session in test]
+    others = [[(item * 7 + 3) % 15 for item in reversed(session)] for session in test[:20]]
     runs = [
         train(**options | {"data": write_split(sessions, each, name=str(n))})
         for n, each in enumerate([test, others])
@@ -125,7 +137,9 @@ def test_each_part_learns_from_its_own_slice(options, monkeypatch):
 
     monkeypatch.setattr(Rerank, "lists", recording)
     run, data = train(**options, select=False), Demo(sessions=200, items=50)
+    data.for_reranker = True
     earlier, latest = data.held_out
+    assert 0.2 < latest.num_examples / data.split.train.num_examples <= 0.3
     assert [clicks for clicks, _ in seen] == [len(earlier.items)] * 2
     assert torch.equal(Sessions.join([part for _, part in seen]).items, latest.items)
     assert run.results["validation"]["examples"] == seen[1][1].num_examples

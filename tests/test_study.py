@@ -274,6 +274,7 @@ def test_tuning_starts_from_the_paper_resumes_and_never_tests(sbr):
 def test_a_search_leaves_out_what_its_loss_refuses():
     spaces = [Search({"model": "dsetrec", "recipe": name}, []).space for name in ("tuned", "paper")]
     assert spaces[0].keys() - spaces[1].keys() == {"loss.label_smoothing"}
+    assert Search({"model": "dsetrec", "loss.label_smoothing": 0.2}, []).starts == ["tuned"]
 
 
 @pytest.mark.parametrize("model", MODELS)

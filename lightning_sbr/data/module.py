@@ -29,6 +29,7 @@ class SessionData(LightningDataModule, ABC):
 
     published_counts: ClassVar[dict[str, int]] = {}  # by the keys of `Split.summary`
     option_groups: ClassVar[tuple[type, ...]] = ()  # dataclasses whose fields it takes too
+    for_reranker = False
 
     def __init__(
         self,
@@ -72,7 +73,11 @@ class SessionData(LightningDataModule, ABC):
 
     @cached_property
     def held_out(self) -> tuple[Sessions, Sessions]:
-        return self.split.hold_out()
+        if not self.for_reranker:
+            return self.split.hold_out()
+        # Trees are fitted on these, so not even the size of the test set at hand may decide them.
+        published = self.published_counts.get("test_examples")
+        return self.split.hold_out(self.split.reranking_size(published))
 
     @property
     def counts_differ(self) -> bool:

@@ -13,6 +13,7 @@ from lightning_sbr.errors import UserError
 
 MAX_VALIDATION_SHARE = 0.1
 UNTESTED_VALIDATION = 100_000  # examples, where there is no test set to match
+RERANKER_NEEDS, MAX_RERANKER_SHARE = 20_000, 0.3
 
 
 class Step(NamedTuple):
@@ -40,15 +41,23 @@ class Split:
                     f"The {name} data has no examples: it needs a session of two clicks."
                 )
 
-    def hold_out(self) -> tuple[Sessions, Sessions]:
+    def validation_size(self, like: int | None) -> int:
+        """As many examples as `like`, if that is within a tenth of the training examples."""
+        return min(like or UNTESTED_VALIDATION, int(self.train.num_examples * MAX_VALIDATION_SHARE))
+
+    def reranking_size(self, like: int | None) -> int:
+        """A reranker also learns from its held-out examples, so a small log gives it more."""
+        needed = min(RERANKER_NEEDS, int(self.train.num_examples * MAX_RERANKER_SHARE))
+        return max(self.validation_size(like), needed)
+
+    def hold_out(self, examples: int | None = None) -> tuple[Sessions, Sessions]:
         """Cut the training sessions into the earlier ones and the latest, for validation.
 
-        Validation gets as many whole sessions as fit in the size of the test set and in a tenth
-        of the training examples, and at least one. If the test set has only items that training
-        has, as many benchmarks see to, validation is cleared of new items too.
+        Validation gets as many whole sessions as fit in `examples`, by default the test set's
+        size, and at least one. If the test set has only items that training has, as many benchmarks
+        see to, validation is cleared of new items too.
         """
-        wanted = self.test.num_examples or UNTESTED_VALIDATION
-        wanted = min(wanted, int(self.train.num_examples * MAX_VALIDATION_SHARE))
+        wanted = examples or self.validation_size(self.test.num_examples)
         earlier, latest = self.train.latest(wanted)
         if torch.isin(self.test.items, self.train.items).all():
             latest = latest.keep(torch.isin(latest.items, earlier.items))

@@ -18,6 +18,7 @@ from lightning_sbr.nn.cosine import unit
 from lightning_sbr.nn.init import init_normal
 from lightning_sbr.nn.learning import Criterion, make_optimizer
 from lightning_sbr.nn.logits import Logits
+from lightning_sbr.nn.readout import PositionReadout
 from lightning_sbr.nn.repeats import RepeatBonus
 from lightning_sbr.nn.table import ItemTable
 from lightning_sbr.nn.touched import touched_rows
@@ -129,6 +130,9 @@ class NeuralModel(Model):
         items.unit, items.dropout.p, items.categories = bool(scoring.cosine), scoring.dropout, None
         if scoring.cosine:
             init_normal(items, COSINE_START)
+            for module in self.modules():
+                if isinstance(module, PositionReadout):
+                    module.start_positive()
         if scoring.categories and self.catalogue.categories is not None:
             items.add_categories(self.catalogue.categories, self.catalogue.num_categories)
         self.repeat_bonus = RepeatBonus(items.weight.shape[1]) if scoring.repeat_bonus else None

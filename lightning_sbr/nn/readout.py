@@ -72,6 +72,10 @@ class PositionReadout(nn.Module):
         if positions:
             self.merge = nn.Linear(2 * dim, dim, bias=bias)
 
+    def start_positive(self) -> None:
+        """For cosine scores, which see no length: a negative sum could not shrink through zero."""
+        self.attention.q.weight.data.abs_()
+
     def forward(self, prefixes: Prefixes, clicks: Tensor) -> Tensor:
         keys = clicks
         if self.positions is not None:

@@ -23,7 +23,7 @@ from lightning_sbr.interrupts import sigterm_interrupts
 from lightning_sbr.metrics import merit
 from lightning_sbr.models import Model, find_model
 from lightning_sbr.recipes import default_recipe
-from lightning_sbr.settings import Between, Settings, flatten, name_with
+from lightning_sbr.settings import Between, Settings, flatten, name_with, require
 from lightning_sbr.study.child import POLL_SECONDS, Child
 from lightning_sbr.study.identity import identity
 
@@ -69,6 +69,7 @@ class Search:
     def __init__(self, options: dict[str, Any], arguments: Sequence[str]) -> None:
         self.given, self.arguments = {"recipe": "tuned"} | combine(None, options), list(arguments)
         self.base = self.settings({})
+        require(self.base.select, "select", "true in a search: validation picks each trial's epoch")
         self.space = search_space(find_model(self.base.model["name"])[1])
         if self.base.first:
             first = search_space(find_model(self.base.first["name"])[1])
@@ -79,7 +80,8 @@ class Search:
             raise UserError(f"{self.base.model['name']} has nothing left in its `search_space`.")
         recipes = [default_recipe(self.base.model["name"]), self.base.recipe]
         from_file = options.get("recipe") not in (None, self.base.recipe)
-        self.starts = [self.base.recipe] if from_file else list(dict.fromkeys(recipes))
+        recipes = [name for name in recipes[from_file:] if self.takes("recipe", name)]
+        self.starts = list(dict.fromkeys(recipes))
 
     def settings(self, choices: Mapping[str, Any]) -> Settings:
         return resolve(self.given | dict(choices), self.arguments)
