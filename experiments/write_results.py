@@ -93,13 +93,13 @@ def tables(*, draw: bool) -> dict[str, str]:
             measured = [pair(record) + spread, published, pair(parts(row), " new")]
             cells.append([name, *measured, str(seeds), epochs, arguments])
             cell = pair(record) + f" ×{seeds}" * (seeds > 1) + f" ({published})" * bool(published)  # noqa: RUF001
-            headline[name][data][arguments] = cell
+            headline[name][data][-seeds, arguments] = cell
         header = [title, "Measured", "Published", "On new targets", "Seeds", "Epochs", "ARGS"]
         scores += [Table("", header, cells).markdown(), f"![{title}](plots/{data}-scores.svg)\n"]
         for kind, svg in plots(rows, records, 20).items() if draw else ():
             write_text(svg, DOCS / "plots" / f"{data}-{kind}.svg")
 
-    # Of rows with one name, that without ARGS comes first. No score has a say.
+    # Of rows with one name, that with most seeds comes first, then that without ARGS. No score has a say.
     names = [name for model in HEADLINE for name in (f"{model} (tuned)", model) if name in headline]
     cells = [
         [name, *(min(headline[name][data].items(), default=("", ""))[1] for data in titles)]
