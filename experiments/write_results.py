@@ -99,7 +99,7 @@ def tables(*, draw: bool) -> dict[str, str]:
         for kind, svg in plots(rows, records, 20).items() if draw else ():
             write_text(svg, DOCS / "plots" / f"{data}-{kind}.svg")
 
-    # Of rows with one name, that with most seeds comes first, then that without ARGS. No score has a say.
+    # No score chooses among rows of one name: the most seeds do, and then the absence of ARGS.
     names = [name for model in HEADLINE for name in (f"{model} (tuned)", model) if name in headline]
     cells = [
         [name, *(min(headline[name][data].items(), default=("", ""))[1] for data in titles)]
