@@ -82,9 +82,10 @@ class SessionData(LightningDataModule, ABC):
     @property
     def counts_differ(self) -> bool:
         """Whether this is a benchmark whose split is not the papers'."""
-        return any(self.split.summary()[key] != n for key, n in self.published_counts.items())
+        published = self.published_counts.items()
+        return bool(published) and not published <= self.split.summary().items()
 
-    @property
+    @cached_property
     def reranking_slices(self) -> tuple[Sessions, Sessions]:
         """The held-out sessions in two: the earlier for a second stage, the rest to validate it."""
         held = self.held_out[1]

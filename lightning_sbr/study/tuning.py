@@ -79,9 +79,9 @@ class Search:
         if not self.space:
             raise UserError(f"{self.base.model['name']} has nothing left in its `search_space`.")
         recipes = [default_recipe(self.base.model["name"]), self.base.recipe]
-        from_file = options.get("recipe") not in (None, self.base.recipe)
-        recipes = [name for name in recipes[from_file:] if self.takes("recipe", name)]
-        self.starts = list(dict.fromkeys(recipes))
+        if options.get("recipe") not in (None, self.base.recipe):  # a file, which settles it
+            recipes = [self.base.recipe]
+        self.starts = [name for name in dict.fromkeys(recipes) if self.takes("recipe", name)]
 
     def settings(self, choices: Mapping[str, Any]) -> Settings:
         return resolve(self.given | dict(choices), self.arguments)
