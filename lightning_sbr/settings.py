@@ -97,6 +97,8 @@ class OptimizerSettings:
     Args:
         name: `momentum` is SGD with a momentum of 0.9.
         lr: The first learning rate.
+        table_rate: The item table learns this many times as fast as the rest. A sampled loss
+            visits each row seldom, and without `scoring.cosine` may need about 5.
         weight_decay: L2 penalty on every parameter, added to the gradient (not AdamW's).
         epsilon: What Adam adds to a gradient's size before it divides by that.
         schedule: `steps` lowers the rate by `decay`. `one_cycle` raises it to `lr` and lowers it
@@ -114,11 +116,12 @@ class OptimizerSettings:
     decay: float | list[float] = 0.1
     decay_every: Positive = 3
     average: Share = 0.0
+    table_rate: float = 1.0
 
     def __post_init__(self) -> None:
         check_values(type(self), vars(self), "optimizer.")
-        require(0 < self.lr < math.inf, "optimizer.lr", "above 0")
-        require(0 < self.epsilon < math.inf, "optimizer.epsilon", "above 0")
+        for name in ("lr", "epsilon", "table_rate"):
+            require(0 < getattr(self, name) < math.inf, f"optimizer.{name}", "above 0")
         factors = self.decay if isinstance(self.decay, list) else [self.decay]
         require(all(0 < f <= 1 for f in factors), "optimizer.decay", "above 0 and at most 1")
 

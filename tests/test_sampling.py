@@ -20,6 +20,7 @@ from lightning_sbr.nn.cosine import unit
 from lightning_sbr.nn.learning import make_optimizer
 from lightning_sbr.nn.sampling import NegativeSampler, sampled_softmax
 from lightning_sbr.nn.softmax import CrossEntropy
+from lightning_sbr.nn.table import ItemTable
 from lightning_sbr.nn.touched import touched_rows
 from lightning_sbr.nn.trend import log_trends
 from lightning_sbr.settings import LossSettings, OptimizerSettings, ScoringSettings
@@ -95,6 +96,22 @@ def test_touched_rows_move_as_in_a_table_of_their_own_and_no_others_move(name):
         dense.step()
     before[[1, 4]] = part.detach()
     torch.testing.assert_close(whole.detach(), before)
+
+
+@pytest.mark.parametrize("model", ["gru4rec", "fpmc"])  # FPMC has nothing but tables
+@pytest.mark.parametrize("loss", ["cross_entropy", "sampled_softmax"])
+def test_the_table_rate_lengthens_the_steps_of_item_tables_alone(model, loss, quick):
+    options = quick | {"select": False, "test": False, "loss.name": loss}
+    options |= {"trainer.max_epochs": 1, "trainer.limit_train_batches": 1, "optimizer.lr": 0.1}
+    slow, usual, fast = (
+        train(model, **options, **{"optimizer.table_rate": rate}).load_model()
+        for rate in (0.5, 1.0, 3.0)
+    )
+    for name, weight in usual.named_parameters():
+        half_step = weight - slow.get_parameter(name)
+        owner = usual.get_submodule(name.rpartition(".")[0])
+        assert half_step.any() == isinstance(owner, ItemTable)
+        torch.testing.assert_close(fast.get_parameter(name), weight + 4 * half_step)
 
 
 def test_sampled_training_on_two_processes_is_that_on_one(python):

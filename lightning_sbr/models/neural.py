@@ -169,7 +169,8 @@ class NeuralModel(Model):
             self._use_sparse_gradients({})  # DDP refuses a model that leaves it nothing to do
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return make_optimizer(self.optimizer_settings, list(self.parameters()))
+        tables = [table.weight for table in self.modules() if isinstance(table, ItemTable)]
+        return make_optimizer(self.optimizer_settings, list(self.parameters()), tables)
 
     def training_step(self, batch: Batch) -> Tensor:
         # DDP averages over processes, whose shares of a batch may differ by one example.

@@ -1,5 +1,6 @@
 """From settings to the loss and the optimiser that they name."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -43,7 +44,16 @@ class Criterion:
         return pairwise.sampled_loss(losses[settings.name], logits, targets, negatives)
 
 
-def make_optimizer(settings: OptimizerSettings, weights: list[nn.Parameter]) -> optim.Optimizer:
+def make_optimizer(
+    settings: OptimizerSettings, weights: list[nn.Parameter], tables: Sequence[nn.Parameter] = ()
+) -> optim.Optimizer:
+    """`tables` are those of the `weights` that have a row per item."""
+    groups: list[dict[str, Any]] = [{"params": weights}]
+    if settings.table_rate != 1:
+        groups = [
+            {"params": [each for each in weights if not any(each is table for table in tables)]},
+            {"params": list(tables), "lr": settings.lr * settings.table_rate},
+        ]
     kinds: dict[str, Any] = {
         "adam": partial(optim.Adam, eps=settings.epsilon, fused=True),
         "sgd": partial(optim.SGD, fused=True),
@@ -51,4 +61,4 @@ def make_optimizer(settings: OptimizerSettings, weights: list[nn.Parameter]) -> 
         "rmsprop": optim.RMSprop,
         "adagrad": partial(optim.Adagrad, fused=weights[0].is_cpu),
     }
-    return kinds[settings.name](weights, lr=settings.lr, weight_decay=settings.weight_decay)
+    return kinds[settings.name](groups, lr=settings.lr, weight_decay=settings.weight_decay)
