@@ -35,7 +35,7 @@ tune: $(READY) ## Search for a recipe on validation: MODEL=repeatattn DATA=click
 
 reproduce: $(READY) ## Carry out a study and report on it: STUDY=srmgnn-main, or a YAML file
 	@study=$(if $(call given,STUDY),$(call quote,STUDY),demo); \
-		test -f "$$study" || study="experiments/$${study%.yaml}.yaml"; \
+		ours="experiments/$${study%.yaml}.yaml"; test -f "$$study" || test ! -f "$$ours" || study="$$ours"; \
 		$(BIN)/sbr compare "$$study" $(call given,ARGS)
 
 dashboard: $(READY) ## Save the W&B workspace: DATA=diginetica ARGS='--project mine'

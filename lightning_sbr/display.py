@@ -84,7 +84,7 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
     facts = [f"{results['seconds']:,.0f} s"]
     if results["epochs"]:
         facts += [
-            f"{results['epochs']} epochs",
+            f"{results['epochs']} epoch{'s' * (results['epochs'] > 1)}",
             f"{results['train_examples_per_s']:,.0f} examples/s",
         ]
     Console().print(Text(f"{', '.join(facts)}. The run is in {folder}"), soft_wrap=True)

@@ -97,8 +97,6 @@ class OptimizerSettings:
     Args:
         name: `momentum` is SGD with a momentum of 0.9.
         lr: The first learning rate.
-        table_rate: The item table learns this many times as fast as the rest. A sampled loss
-            visits each row seldom, and without `scoring.cosine` may need about 5.
         weight_decay: L2 penalty on every parameter, added to the gradient (not AdamW's).
         epsilon: What Adam adds to a gradient's size before it divides by that.
         schedule: `steps` lowers the rate by `decay`. `one_cycle` raises it to `lr` and lowers it
@@ -106,6 +104,8 @@ class OptimizerSettings:
         decay: The factor by which the rate falls. A list is used in turn, until it ends.
         decay_every: Epochs between those falls.
         average: End each epoch on the mean of the weights over this last share of its steps.
+        table_rate: The item table learns this many times as fast as the rest. A sampled loss
+            visits each row seldom, and without `scoring.cosine` may need about 5.
     """
 
     name: Literal["adam", "sgd", "momentum", "rmsprop", "adagrad"] = "adam"

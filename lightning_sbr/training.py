@@ -10,7 +10,7 @@ from os import PathLike
 from typing import Any
 
 from lightning_sbr import __version__
-from lightning_sbr.config import changes, combine, resolve
+from lightning_sbr.config import changes, code_fingerprint, combine, resolve
 from lightning_sbr.data import open_data
 from lightning_sbr.data.logs.tables import Frame
 from lightning_sbr.devices import describe_hardware, processes, quiet_lightning
@@ -83,6 +83,7 @@ def _carry_out(
         data.for_reranker = bool(settings.first)
         data.check(fabric.world_size)
         build_model(settings, data.catalogue)
+        code = code_fingerprint(settings)  # before its author goes on editing
         loss = settings.loss.for_catalogue(len(data.catalogue))
 
         shared: Any = None
@@ -118,12 +119,12 @@ def _carry_out(
                 note(f"Stopped. Go on with: sbr train --resume {shlex.quote(str(run.folder))}")
             raise
         if fabric.is_global_zero:
-            _finish(stages, model, tested)
+            _finish(stages, model, tested, code)
         fabric.barrier()
     return Run(run.folder)
 
 
-def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
+def _finish(stages: Stages, model: Model, tested: Evaluation | None, code: str | None) -> None:
     settings, progress, run = stages.settings, stages.progress, stages.run
     curves = progress.curves
     examples, seconds = (sum(row[name] for row in curves) for name in ("examples", "seconds"))
@@ -146,6 +147,7 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
         "parameters": sum(weights.numel() for weights in model.parameters()),
         "peak_memory_gb": round(peak_gigabytes(), 2),
         "fingerprint": progress.fingerprint,
+        "code": code,
         "counts_differ": stages.data.counts_differ,
         "versions": {
             "lightning_sbr": __version__,

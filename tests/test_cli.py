@@ -33,6 +33,7 @@ def test_a_terminal_gets_bars_with_the_rate_and_the_time_left(sbr, monkeypatch):
         ("--model srmgn", "Did you mean srmgnn?"),
         ("--model nowhere.Model", "Cannot import"),
         ("--model os.path", "is not a model"),
+        ("--model lightning_sbr.models.SRGN", "Did you mean SRGNN"),
         ("--model lightning_sbr.models.NeuralModel", "is not a model"),
         ("--data digineica", "Did you mean diginetica?"),
         ("--data .", "no prepared split"),

@@ -93,12 +93,15 @@ def find_model(model: str | type[Model]) -> tuple[str, type[Model]]:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # unlike `python`, an installed command does not look here
     try:
-        kind = getattr(import_module(module), attribute, None)
+        members = import_module(module)
     except ModuleNotFoundError as error:
         raise UserError(
             f"Cannot import the model {model}: {error}. Start from the folder that holds it, or "
             "add that folder to PYTHONPATH."
         ) from error
+    if (kind := getattr(members, attribute, None)) is None:
+        hint = suggest(attribute, dir(members))
+        raise UserError(f"{module} has no top-level class {attribute!r}.{hint}")
     if not (inspect.isclass(kind) and issubclass(kind, Model)) or inspect.isabstract(kind):
         raise UserError(
             f"{model} is not a model. It must be a top-level class: a NeuralModel with `encode`, "

@@ -47,7 +47,7 @@ class Criterion:
 def make_optimizer(
     settings: OptimizerSettings, weights: list[nn.Parameter], tables: Sequence[nn.Parameter] = ()
 ) -> optim.Optimizer:
-    """`tables` are those of the `weights` that have a row per item."""
+    """`tables` are those of the `weights` that learn at the `table_rate`."""
     groups: list[dict[str, Any]] = [{"params": weights}]
     if settings.table_rate != 1:
         groups = [

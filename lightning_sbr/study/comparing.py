@@ -53,7 +53,7 @@ def compare(
         study: Its YAML file.
         out: Its folder; by default runs/<the file's name>.
         jobs: Runs at a time; by default as many as there are GPUs for, or one.
-        reuse: Runs under this folder are copied, if of the same settings, data and version.
+        reuse: Runs under this folder are copied, if of the same settings, data and code.
         arguments: Settings for every run, in the command line's spelling.
     """
     plan = Study.read(Path(study), tuple(arguments))
@@ -99,14 +99,17 @@ def _lay_out(plan: Study, folder: Path, reuse: Path) -> list[Task]:
     for run in own + RunFolder.all_in(reuse):
         with suppress(UserError, OSError):  # one damaged run elsewhere is no reason to stop
             if run.finished and (run in own or _reusable(run)):
-                known.append((identity(run.config), run.results["fingerprint"], run))
+                results = run.results
+                known.append(
+                    (identity(run.config), results["fingerprint"], results.get("code"), run)
+                )
     tasks = []
     for job in plan.jobs:
         key = json.dumps(job.settings.data, sort_keys=True)
         if key not in fingerprints:
             fingerprints[key] = _fingerprint(job, plan.optional)
         fingerprint, failure = fingerprints[key]
-        wanted = job.identity, fingerprint
+        wanted = job.identity, fingerprint, job.code
         same = next((run for *found, run in known if tuple(found) == wanted), None)
         inside = same is not None and same.folder.parent.resolve() == folder.resolve()
         name = same.folder.name if same and inside else job.folder_name(fingerprint)

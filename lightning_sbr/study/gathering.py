@@ -132,9 +132,12 @@ def _sort_out(runs: Iterable[RunFolder]) -> Iterable[tuple[Row, RunFolder]]:
             if any(settings.get(name) != first.get(name) for settings, _ in members)
         ]
         label = model if recipe == "paper" else f"{model} ({recipe})"
+        codes = {run.folder: run.results.get("code") for _, run in members if run.finished}
+        edited = len(set(codes.values())) > 1
         for settings, run in members:
             changes = run.results.get("changes", {}) if run.finished else {}
             changes |= {name: settings.get(name) for name in differing}
+            changes |= {"code": codes.get(run.folder)} if edited else {}
             yield Row(name_with(label, changes), data), run
 
 

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from lightning_sbr.config import combine, names_in, resolve
+from lightning_sbr.config import code_fingerprint, combine, names_in, resolve
 from lightning_sbr.errors import UserError, suggest
 from lightning_sbr.files import read_yaml
 from lightning_sbr.settings import Settings, flatten, name_with
@@ -32,9 +32,13 @@ class Job:
     def identity(self) -> dict[str, Any]:
         return identity(flatten(asdict(self.settings)))
 
+    @property
+    def code(self) -> str | None:
+        return code_fingerprint(self.settings)
+
     def folder_name(self, fingerprint: str | None) -> str:
-        """The same in every process, and another whenever the settings or the data change."""
-        content = json.dumps([self.identity, fingerprint], sort_keys=True)
+        """The same in every process, and another whenever the settings, data or code change."""
+        content = json.dumps([self.identity, fingerprint], sort_keys=True) + (self.code or "")
         words = re.sub(
             r"\W+", "-", f"{self.label[:40]} {self.data[:40]} {self.settings.seed}", flags=re.A
         )

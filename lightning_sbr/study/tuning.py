@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from lightning_sbr.config import as_yaml, combine, names_in, resolve
+from lightning_sbr.config import as_yaml, code_fingerprint, combine, names_in, resolve
 from lightning_sbr.data import open_data
 from lightning_sbr.display import note, show_table
 from lightning_sbr.errors import UserError
@@ -97,13 +97,16 @@ class Search:
         """Make the folder this search's, or check that it is."""
         marker, fingerprint = folder / "tuning.json", open_data(**self.base.data).split.fingerprint
         content = {"fingerprint": fingerprint, "settings": identity(flatten(asdict(self.base)))}
+        code = code_fingerprint(self.base)
         if marker.exists():
             stored = read_json(marker, FORMAT)
             if (stored["fingerprint"], identity(stored["settings"])) != tuple(content.values()):
                 raise UserError(f"{folder} searched other settings or data. Choose another --out.")
+            if stored.get("code", code) != code:
+                raise UserError(f"The model was edited since {folder} began. Choose another --out.")
         elif folder.exists() and any(folder.iterdir()):
             raise UserError(f"{folder} is not empty. Choose a new or empty folder for --out.")
-        write_json({"format": FORMAT, **content}, marker)
+        write_json({"format": FORMAT, **content, "code": code}, marker)
 
     def run(self, folder: Path, trials: int) -> Path:
         study = optuna.create_study(
