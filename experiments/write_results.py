@@ -16,7 +16,7 @@ from lightning_sbr.folder import RunFolder
 from lightning_sbr.models import MODELS
 from lightning_sbr.study.gathering import Row, gather
 from lightning_sbr.study.identity import identity
-from lightning_sbr.study.plan import Study
+from lightning_sbr.study.plan import Job, Study
 from lightning_sbr.study.plots import plots
 from lightning_sbr.study.summary import PARTS, summarise
 from lightning_sbr.study.tables import Table
@@ -32,12 +32,8 @@ DATA = {
 }
 FIXED_EPOCHS = {"select", "trainer.max_epochs"}
 HEADLINE = ("rerank", "repeatattn", "srmgnn", "ssgnn", "dsetrec", "srgnn", "spop")
-ABLATIONS = {
-    "srmgnn": ("categories",),
-    "ssgnn": ("variants", "delta", "optimisers"),
-    "dsetrec": ("order", "pooling", "width", "batch"),
-}
-METRICS = ("P@20", "MRR@20")
+PAPERS = ("srmgnn", "ssgnn", "dsetrec")
+METRICS = ("P", "MRR")
 
 
 def spelt_changes(config: dict) -> dict[str, str]:
@@ -47,6 +43,8 @@ def spelt_changes(config: dict) -> dict[str, str]:
 def add(folders: list[Path]) -> None:
     """Keep a run's small files. Its ranks stay out, so their breakdown is stored instead."""
     for row in (row for rows in gather(folders, floor=False).tables.values() for row in rows):
+        if row.data not in DATA:
+            sys.exit(f"{row.name} was run on {row.data}, which is no benchmark.")
         for gap in row.gaps:
             print(f"{row.name} on {row.data} is left out: {gap}", file=sys.stderr)
         for run in row.runs:
@@ -61,12 +59,12 @@ def add(folders: list[Path]) -> None:
                     shutil.copy(file, kept)
             alone.add(run)
             (record,) = summarise([alone], 20, None)
-            names = [f"{metric} {part}" for part in PARTS for metric in METRICS]
+            names = [f"{metric}@20 {part}" for part in PARTS for metric in METRICS]
             write_json({name: round(record[name], 4) for name in names}, kept / "parts.json")
 
 
-def pair(record: dict, suffix: str = "") -> str:
-    values = [record.get(metric + suffix) for metric in METRICS]
+def pair(record: dict, suffix: str = "", k: int = 20) -> str:
+    values = [record.get(f"{metric}@{k}{suffix}") for metric in METRICS]
     return " / ".join(f"{value:.2f}" for value in values if value is not None)
 
 
@@ -127,46 +125,55 @@ def main_tables(gathered: dict[str, list[Row]], *, draw: bool) -> dict[str, str]
     return {"scores": "\n".join(scores), "headline": Table("", header, cells).markdown()}
 
 
-def experiment(settings: dict) -> str:
-    """The same for runs that differ only in how their number of epochs was set."""
-    kept = {name: value for name, value in settings.items() if name not in FIXED_EPOCHS}
-    return json.dumps(kept, sort_keys=True)
+def run_of(job: Job, runs: list[tuple[dict, RunFolder]]) -> RunFolder | None:
+    """The job's own run, or else the one that differs only in having its epochs fixed."""
+    wanted, fixed = job.identity, []
+    for settings, run in runs:
+        differing = {name for name in wanted if settings.get(name) != wanted[name]}
+        if not differing:
+            return run
+        fixed += [run] * ("select" in differing and differing <= FIXED_EPOCHS)
+    if len(fixed) > 1:
+        sys.exit(f"{fixed[0].folder} and {fixed[1].folder} could both stand for {job}. Keep one.")
+    return fixed[0] if fixed else None
 
 
-def ablation(name: str, runs: dict[str, RunFolder], *, draw: bool) -> str:
+def ablation(path: Path, runs: list[tuple[dict, RunFolder]], *, draw: bool) -> str:
     """A study's table on each data set that has two rows to compare, and what it lacks."""
-    study, planned = Study.read(HERE / f"{name}.yaml"), defaultdict(list)
+    study, planned = Study.read(path), defaultdict(list)
     for job in study.jobs:
         planned[job.data].append(row := Row(job.label, job.data, job.varied))
-        if run := runs.get(experiment(job.identity)):
+        if run := run_of(job, runs):
             row.add(run)
-    text, lacking = [f"### {study.title}\n", f"`make reproduce STUDY={name}`\n"], []
-    for data, rows in planned.items():
-        if len(done := [row for row in rows if row.runs]) < 2:
-            lacking.append(f"on {DATA[data]}")
-            continue
-        cells = []
+    begun = {data: rows for data, rows in planned.items() if sum(len(r.runs) for r in rows) > 1}
+    untouched = " or ".join(DATA[data] for data in planned if data not in begun)
+    command = f"`make reproduce STUDY={path.stem}`." + f" Not run on {untouched}." * bool(untouched)
+    text = [f"### {study.title}\n", f"{command}\n"]
+    for data, rows in begun.items():
+        done, cells = [row for row in rows if row.runs], []
         for row, record in zip(done, summarise(done, 20, None), strict=True):
             epochs = f"{record['epochs']:g}" + ", fixed" * (not row.runs[0].config["select"])
-            at_ten = f"{record['P@10']:.2f} / {record['MRR@10']:.2f}"
-            cells.append([row.name, pair(record), at_ten, pair(parts(row), " new"), epochs])
-        header = [DATA[data], "K = 20", "K = 10", "On new targets", "Epochs"]
+            scores = [pair(record), pair(parts(row), " new"), pair(record, k=10)]
+            cells.append([row.name, *scores, epochs])
+        header = [DATA[data], "K = 20", "The same on new targets", "K = 10", "Epochs"]
         text.append(Table("", header, cells).markdown())
         if missing := [row.name.removeprefix(f"{row.label} ") for row in rows if not row.runs]:
-            lacking.append(f"{', '.join(missing)} on {DATA[data]}")
+            text.append(f"Rows not run: {', '.join(missing)}.\n")
         elif all(row.varied for row in rows):
-            text.append(f"![{study.title}](plots/{name}-{data}-sweep.svg)\n")
+            text.append(f"![{study.title}](plots/{path.stem}-{data}-sweep.svg)\n")
             if draw:
-                plot(rows, ("sweep",), f"{name}-{data}")
-    return "\n".join(text + [f"Not run: {'; '.join(lacking)}.\n"] * bool(lacking))
+                plot(rows, ("sweep",), f"{path.stem}-{data}")
+    return "\n".join(text)
 
 
 def blocks(*, draw: bool) -> dict[str, str]:
     """The text for each marked place in the pages."""
     made = main_tables(gather([RESULTS], floor=False).tables, draw=draw)
-    runs = {experiment(identity(run.config)): run for run in RunFolder.all_in(RESULTS)}
-    for model, names in ABLATIONS.items():
-        made[model] = "\n".join(ablation(f"{model}-{name}", runs, draw=draw) for name in names)
+    runs = [(identity(run.config), run) for run in RunFolder.all_in(RESULTS)]
+    for paper in PAPERS:
+        studies = sorted(HERE.glob(f"{paper}-*.yaml"))
+        ablations = [path for path in studies if not path.stem.endswith(("-main", "-curves"))]
+        made[paper] = "\n".join(ablation(path, runs, draw=draw) for path in ablations)
     return made
 
 
