@@ -105,7 +105,7 @@ class OptimizerSettings:
         decay_every: Epochs between those falls.
         average: End each epoch on the mean of the weights over this last share of its steps.
         table_rate: The item table learns this many times as fast as the rest. A sampled loss
-            visits each row seldom, and without `scoring.cosine` may need about 5.
+            visits each row seldom, and without `scoring.cosine` may need 5 to 10.
     """
 
     name: Literal["adam", "sgd", "momentum", "rmsprop", "adagrad"] = "adam"
