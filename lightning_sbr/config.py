@@ -1,9 +1,7 @@
 """Settling a run's `Settings`: defaults, then the recipe, a config file and the user's options."""
 
-import hashlib
 import json
 import re
-import sys
 from argparse import Action
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -125,17 +123,6 @@ def changes(config: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in config.items()
         if value != usual.get(name, value) and not name.startswith(PLACEMENT)
     }
-
-
-def code_fingerprint(settings: Settings) -> str | None:
-    """Of the files that define a user's model and its parents. A built-in one has the version."""
-    kinds = [find_model(part["name"])[1] for part in (settings.model, settings.first) if part]
-    modules = {each.__module__ for kind in kinds for each in kind.__mro__ if Model in each.__mro__}
-    own = [sys.modules[name] for name in sorted(modules) if not name.startswith("lightning_sbr.")]
-    # A notebook has no file.
-    files = [Path(file) for module in own if (file := getattr(module, "__file__", None))]
-    text = b"".join(file.read_bytes() for file in files if file.is_file())
-    return hashlib.sha256(text).hexdigest()[:8] if text else None
 
 
 def as_yaml(settings: Settings) -> str:

@@ -10,7 +10,7 @@ from os import PathLike
 from typing import Any
 
 from lightning_sbr import __version__
-from lightning_sbr.config import changes, code_fingerprint, combine, resolve
+from lightning_sbr.config import changes, combine, resolve
 from lightning_sbr.data import open_data
 from lightning_sbr.data.logs.tables import Frame
 from lightning_sbr.devices import describe_hardware, processes, quiet_lightning
@@ -23,6 +23,7 @@ from lightning_sbr.models import MODELS, Model
 from lightning_sbr.progress import Progress
 from lightning_sbr.runs import Run
 from lightning_sbr.settings import PLACEMENT, Settings, flatten, name_with
+from lightning_sbr.sources import code_fingerprint
 from lightning_sbr.stages import Stages, build_model
 from lightning_sbr.tracking import Tracker, tracking
 

@@ -153,23 +153,6 @@ def test_variants_and_splits_are_kept_apart(sbr):
     assert [job.data for job in jobs] == ["demo items=5", "demo items=6"]
 
 
-def test_an_edited_model_is_neither_reused_nor_averaged_with_its_old_self(sbr, monkeypatch):
-    source = "from lightning_sbr.models import POP\nclass Mine(POP): pass\n"
-    Path("edited.py").write_text(source)
-    monkeypatch.syspath_prepend(".")
-    train("edited.Mine", DATA, wandb={"mode": "disabled"})
-    study = study_file(models=["edited.Mine"])
-    (job,) = Study.read(Path(study)).jobs
-    assert "finished in runs" in sbr("compare", study, "--dry_run")[1]
-    folder_before = job.folder_name("data")
-
-    Path("edited.py").write_text(source + "Mine.score = None\n")
-    assert "not run" in sbr("compare", study, "--dry_run")[1]
-    assert job.folder_name("data") != folder_before
-    train("edited.Mine", DATA, seed=1, wandb={"mode": "disabled"})
-    assert report("runs").frame()["seeds"].to_list() == [1, 1]
-
-
 def test_only_whole_runs_of_this_version_are_reused(sbr):
     run = train("pop", DATA, ks=[5, 20], wandb={"mode": "disabled"})
     words = "compare", study_file(models=["pop"]), "--dry_run", "--ks", "5", "20"

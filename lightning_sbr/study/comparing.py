@@ -37,6 +37,7 @@ class Task:
     fingerprint: str | None  # None if the data cannot be had
     failure: str | None  # ... and why, unless it is optional
     twin: RunFolder | None  # an equal finished run outside the study
+    code: str | None  # of a user's model, when the study began
 
 
 def compare(
@@ -109,13 +110,12 @@ def _lay_out(plan: Study, folder: Path, reuse: Path) -> list[Task]:
         if key not in fingerprints:
             fingerprints[key] = _fingerprint(job, plan.optional)
         fingerprint, failure = fingerprints[key]
-        wanted = job.identity, fingerprint, job.code
+        wanted = job.identity, fingerprint, (code := job.code)
         same = next((run for *found, run in known if tuple(found) == wanted), None)
         inside = same is not None and same.folder.parent.resolve() == folder.resolve()
         name = same.folder.name if same and inside else job.folder_name(fingerprint)
-        tasks.append(
-            Task(job, RunFolder(folder / name), fingerprint, failure, None if inside else same)
-        )
+        twin = None if inside else same
+        tasks.append(Task(job, RunFolder(folder / name), fingerprint, failure, twin, code))
     return tasks
 
 
@@ -208,13 +208,15 @@ def _work_through(tasks: list[Task], slots: list[dict[str, str]]) -> None:
                 if not child.running:
                     del busy[slot]
                     if failure := child.stop():
-                        failure_file(task.run).write_text(failure, encoding="utf-8")
-                        note(f"FAILED {task.job}: {failure} (see {child.log})")
+                        _fail(task, failure, f" (see {child.log})")
             for slot in [slot for slot in range(len(slots)) if slot not in busy][: len(waiting)]:
                 left = _time_left(
                     [*waiting, *(task for task, _ in busy.values())], tasks, len(slots)
                 )
                 task = waiting.pop(0)
+                if task.job.code != task.code:  # its process would load the new text
+                    _fail(task, "its model was edited during the study. Start the study again")
+                    continue
                 note(f"Running {task.job}. {len(waiting)} more to start{left}.")
                 failure_file(task.run).unlink(missing_ok=True)
                 busy[slot] = task, Child(task.job.settings, task.run.folder, slots[slot])
@@ -222,6 +224,11 @@ def _work_through(tasks: list[Task], slots: list[dict[str, str]]) -> None:
     finally:
         for _, child in busy.values():
             child.stop()
+
+
+def _fail(task: Task, failure: str, hint: str = "") -> None:
+    failure_file(task.run).write_text(failure, encoding="utf-8")
+    note(f"FAILED {task.job}: {failure}{hint}")
 
 
 def _time_left(open_tasks: list[Task], tasks: list[Task], slots: int) -> str:

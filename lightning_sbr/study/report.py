@@ -97,7 +97,9 @@ class Report:
             record
         ).replace("0.000", "<0.001")
         columns["seeds"] = _seeds
-        caption = "Test scores in percent, with their deviation over seeds. P is the hit rate."
+        seeded = any(len(row.runs) > 1 for row in self.rows[data])
+        spread = ", with their deviation over seeds" * seeded
+        caption = f"Test scores in percent{spread}. P is the hit rate."
         if baseline and len(self.rows[data]) > 1:
             caption += (
                 f" Gains are over {baseline.name}; p is from resampling test sessions, with "

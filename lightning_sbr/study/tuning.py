@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from lightning_sbr.config import as_yaml, code_fingerprint, combine, names_in, resolve
+from lightning_sbr.config import as_yaml, combine, names_in, resolve
 from lightning_sbr.data import open_data
 from lightning_sbr.display import note, show_table
 from lightning_sbr.errors import UserError
@@ -24,10 +24,12 @@ from lightning_sbr.metrics import merit
 from lightning_sbr.models import Model, find_model
 from lightning_sbr.recipes import default_recipe
 from lightning_sbr.settings import Between, Settings, flatten, name_with, require
+from lightning_sbr.sources import code_fingerprint
 from lightning_sbr.study.child import POLL_SECONDS, Child
 from lightning_sbr.study.identity import identity
 
 FORMAT = 1  # of tuning.json and the journal beside it
+MARKER = "tuning.json"
 
 
 def tune(
@@ -95,18 +97,21 @@ class Search:
 
     def claim(self, folder: Path) -> None:
         """Make the folder this search's, or check that it is."""
-        marker, fingerprint = folder / "tuning.json", open_data(**self.base.data).split.fingerprint
+        marker, fingerprint = folder / MARKER, open_data(**self.base.data).split.fingerprint
         content = {"fingerprint": fingerprint, "settings": identity(flatten(asdict(self.base)))}
-        code = code_fingerprint(self.base)
         if marker.exists():
             stored = read_json(marker, FORMAT)
             if (stored["fingerprint"], identity(stored["settings"])) != tuple(content.values()):
                 raise UserError(f"{folder} searched other settings or data. Choose another --out.")
-            if stored.get("code", code) != code:
-                raise UserError(f"The model was edited since {folder} began. Choose another --out.")
+            self._require_unedited(folder)
         elif folder.exists() and any(folder.iterdir()):
             raise UserError(f"{folder} is not empty. Choose a new or empty folder for --out.")
-        write_json({"format": FORMAT, **content, "code": code}, marker)
+        write_json({"format": FORMAT, **content, "code": code_fingerprint(self.base)}, marker)
+
+    def _require_unedited(self, folder: Path) -> None:
+        code = code_fingerprint(self.base)
+        if read_json(folder / MARKER, FORMAT).get("code", code) != code:
+            raise UserError(f"The model was edited since {folder} began. Choose another --out.")
 
     def run(self, folder: Path, trials: int) -> Path:
         study = optuna.create_study(
@@ -120,6 +125,7 @@ class Search:
         for number in [trial.number for trial in interrupted] + list(
             range(len(study.trials), trials)
         ):
+            self._require_unedited(folder)
             # Seeded anew for each trial, so that an interruption changes nothing.
             study.sampler = optuna.samplers.TPESampler(
                 n_startup_trials=6, seed=(self.base.seed + number) % 2**32
