@@ -287,8 +287,9 @@ def test_search_spaces_hold_only_valid_settings(model):
 
 
 def test_the_dashboard_is_valid_and_shows_only_what_runs_log(quick, sbr):
-    built = workspace("someone", "project", "demo")
+    built = workspace("someone", "project", name := f"Jo's {ODD} = \\é")
     view = built._to_model()
+    assert [each["value"] for each in view.spec.section.run_sets[0].filters["filters"]] == [name]
     type(view).model_validate(view.model_dump(by_alias=True))
     assert "wandb login" in sbr("dashboard")[2]
 

@@ -57,11 +57,16 @@ def workspace(entity: str, project: str, data: str | None = None) -> ws.Workspac
         name=f"lightning_sbr {data or 'overview'}",
         sections=[ws.Section(name=n, panels=list(p), is_open=True) for n, p in sections.items()],
         runset_settings=ws.RunsetSettings(
-            filters=[ws.Summary("data") == data] if data else [],
+            filters=f"SummaryMetric('data') == {_literal(data)}" if data else "",
             groupby=[ws.Config("data.name"), ws.Config(MODEL)],
             order=[ws.Ordering(ws.Summary(f"test/{METRICS[0]}"), ascending=False)],
         ),
     )
+
+
+def _literal(text: str) -> str:
+    """Wholly escaped, as the library rewrites a filter's operators even between quotes."""
+    return "'" + "".join(f"\\U{ord(character):08x}" for character in text) + "'"
 
 
 def publish(entity: str | None, project: str | None, data: str | None) -> str:
