@@ -1,6 +1,7 @@
 """A W&B workspace for this project's runs, as code."""
 
 import os
+import re
 
 import wandb
 import wandb_workspaces.reports.v2 as panels
@@ -54,7 +55,7 @@ def workspace(entity: str, project: str, data: str | None = None) -> ws.Workspac
     return ws.Workspace(
         entity=entity,
         project=project,
-        name=f"lightning_sbr {data or 'overview'}",
+        name=re.sub(r"[^\w.-]+", " ", f"lightning_sbr {data or 'overview'}"),  # W&B bars symbols
         sections=[ws.Section(name=n, panels=list(p), is_open=True) for n, p in sections.items()],
         runset_settings=ws.RunsetSettings(
             filters=f"SummaryMetric('data') == {_literal(data)}" if data else "",
