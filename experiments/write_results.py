@@ -83,7 +83,28 @@ def recipes_own(rows: list[Row]) -> list[tuple[Row, str]]:
             name = config["model.name"] + " (tuned)" * (config["recipe"] == "tuned")
             arguments = " ".join(f"--{key} {value}" for key, value in changed.items())
             own.append((replace(row, label=name), arguments))
-    return own
+    return with_further_seeds(own)
+
+
+def with_further_seeds(own: list[tuple[Row, str]]) -> list[tuple[Row, str]]:
+    """Seeds that were given the epochs which another seed selected join that seed's row."""
+    joined = []
+    for row, arguments in sorted(own, key=lambda each: bool(each[1])):
+        seeds = [results["seed"] for results in row.results]
+        for place, (first, selected) in enumerate(joined):
+            alike = first.name == row.name and not selected and not row.runs[0].config["select"]
+            if alike and all(
+                results["epochs"] == row.results[0]["epochs"] and results["seed"] not in seeds
+                for results in first.results
+            ):
+                both = replace(
+                    first, runs=first.runs + row.runs, results=first.results + row.results
+                )
+                joined[place] = both, f"Seeds {', '.join(map(str, sorted(seeds)))}: {arguments}"
+                break
+        else:
+            joined.append((row, arguments))
+    return joined
 
 
 def plot(rows: list[Row], kinds: tuple[str, ...], stem: str) -> None:
