@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -31,6 +32,7 @@ DATA = {
     "yoochoose1_4": "Yoochoose 1/4",
 }
 FIXED_EPOCHS = {"select", "trainer.max_epochs"}
+SLOW = {"dhcn"}  # its batch may be larger, as a run at the recipe's takes hours
 HEADLINE = ("rerank", "repeatattn", "srmgnn", "ssgnn", "dsetrec", "srgnn", "spop")
 PAPERS = ("srmgnn", "ssgnn", "dsetrec")
 METRICS = ("P", "MRR")
@@ -75,11 +77,12 @@ def parts(row: Row) -> dict[str, float]:
 
 
 def recipes_own(rows: list[Row]) -> list[tuple[Row, str]]:
-    """The rows that change at most the number of epochs, and the arguments that repeat each."""
+    """The rows that follow their recipe but for saving time, and the arguments that repeat each."""
     own = []
     for row in rows:
         config = row.runs[0].config
-        if (changed := spelt_changes(config)).keys() <= FIXED_EPOCHS:
+        allowed = FIXED_EPOCHS | ({"batch_size"} if config["model.name"] in SLOW else set())
+        if (changed := spelt_changes(config)).keys() <= allowed:
             name = config["model.name"] + " (tuned)" * (config["recipe"] == "tuned")
             arguments = " ".join(f"--{key} {value}" for key, value in changed.items())
             own.append((replace(row, label=name), arguments))
@@ -88,23 +91,24 @@ def recipes_own(rows: list[Row]) -> list[tuple[Row, str]]:
 
 def with_further_seeds(own: list[tuple[Row, str]]) -> list[tuple[Row, str]]:
     """Seeds that were given the epochs which another seed selected join that seed's row."""
-    joined = []
-    for row, arguments in sorted(own, key=lambda each: bool(each[1])):
-        seeds = [results["seed"] for results in row.results]
-        for place, (first, selected) in enumerate(joined):
-            alike = first.name == row.name and not selected and not row.runs[0].config["select"]
-            if alike and all(
-                results["epochs"] == row.results[0]["epochs"] and results["seed"] not in seeds
-                for results in first.results
-            ):
-                both = replace(
-                    first, runs=first.runs + row.runs, results=first.results + row.results
-                )
-                joined[place] = both, f"Seeds {', '.join(map(str, sorted(seeds)))}: {arguments}"
-                break
+    joined = [(row, arguments) for row, arguments in own if not arguments]
+    selecting = {row.name: place for place, (row, _) in enumerate(joined)}
+    for row, arguments in (each for each in own if each[1]):
+        place = selecting.get(row.name)
+        if place is not None and adds_seeds(row, first := joined[place][0]):
+            both = replace(first, runs=first.runs + row.runs, results=first.results + row.results)
+            seeds = ", ".join(str(results["seed"]) for results in row.results)
+            joined[place] = both, f"Seeds {seeds}: {arguments}"
         else:
             joined.append((row, arguments))
     return joined
+
+
+def adds_seeds(row: Row, first: Row) -> bool:
+    return not row.runs[0].config["select"] and all(
+        ours["epochs"] == theirs["epochs"] and ours["seed"] != theirs["seed"]
+        for ours, theirs in product(row.results, first.results)
+    )
 
 
 def plot(rows: list[Row], kinds: tuple[str, ...], stem: str) -> None:

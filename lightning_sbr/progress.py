@@ -18,6 +18,7 @@ from lightning_sbr.runs import Run
 @dataclass
 class Progress:
     fingerprint: str  # of the data
+    codes: list[str] = field(default_factory=list)  # each version of a user's model that trained it
     wandb_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     stage: str | None = None  # the one whose weights and optimiser are in last.ckpt
     curves: list[Row] = field(default_factory=list)
@@ -30,18 +31,20 @@ class Progress:
         self._clock = time.perf_counter()
 
     @classmethod
-    def of(cls, run: Run, fingerprint: str) -> Self:
+    def of(cls, run: Run, fingerprint: str, code: str | None) -> Self:
         """The run's saved progress, or a fresh start."""
-        if not run.last_file.exists():
+        if run.last_file.exists():
+            progress = cls(**run.load_checkpoint(run.last_file)["progress"])
+        else:
             progress = cls(fingerprint)
             save_tensors(progress.state(), run.last_file)
-            return progress
-        progress = cls(**run.load_checkpoint(run.last_file)["progress"])
         if progress.fingerprint != fingerprint:
             raise UserError(
                 f"The data has changed since {run.folder} was started, so it cannot be resumed. "
                 "Point --data to the original data, or start a new run."
             )
+        if code and code not in progress.codes:
+            progress.codes.append(code)
         return progress
 
     def elapsed(self) -> float:

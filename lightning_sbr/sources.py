@@ -2,51 +2,66 @@
 
 import ast
 import hashlib
-import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from lightning_sbr.models import Model, find_model
-from lightning_sbr.settings import Settings
-
-LIBRARIES = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-_first_seen: dict[tuple[type[Model], ...], bytes] = {}
+_first_seen: dict[str, tuple[ModuleSpec | None, bytes]] = {}  # by module; a reload renews its spec
 
 
-def code_fingerprint(settings: Settings) -> str | None:
-    """Of the user's files behind the model. A built-in one has the version instead."""
-    kinds = tuple(find_model(part["name"])[1] for part in (settings.model, settings.first) if part)
-    text = b"".join(source for _, source in sorted(_sources(kinds).items()))
-    # After an edit that was not reloaded, this process may be running either text.
-    if (first := _first_seen.setdefault(kinds, text)) != text:
-        text += first
-    return hashlib.sha256(text).hexdigest()[:8] if text else None
+class Sources:
+    """The modules that define a class, and all they import but libraries. Made with the class."""
+
+    def __init__(self, defining: set[str]) -> None:
+        self.defining = defining
+        self.loaded = {name: _as_loaded(name, text) for name, text in self.on_disk().items()}
+
+    def on_disk(self) -> dict[str, bytes]:
+        waiting = [
+            (name, getattr(module, "__file__", None), module.__package__)
+            for name in self.defining
+            if (module := sys.modules.get(name))
+        ]
+        own_packages = {_top(name) for name in self.defining}  # even if they are installed
+        texts: dict[str, bytes] = {}
+        while waiting:
+            name, file, package = waiting.pop()
+            # A notebook has no file, and nor has a folder without __init__.py.
+            if name in texts or _top(name) == __package__ or not (file and Path(file).is_file()):
+                continue
+            if _top(name) in own_packages or not _in_library(Path(file)):
+                texts[name] = Path(file).read_bytes()
+                for imported in _imports(texts[name], package):
+                    waiting += [(s.name, s.origin, s.parent) for s in _specs_on_the_way(imported)]
+        return texts
 
 
-def _sources(kinds: tuple[type[Model], ...]) -> dict[str, bytes]:
-    """By module: those of the classes and their parents, and all they import but libraries."""
-    defining = {each.__module__ for kind in kinds for each in kind.__mro__ if Model in each.__mro__}
-    waiting = [
-        (name, getattr(sys.modules[name], "__file__", None), sys.modules[name].__package__)
-        for name in defining
-    ]
-    own_packages = {_top(name) for name in defining}  # even if they are installed
-    sources: dict[str, bytes] = {}
-    while waiting:
-        name, file, package = waiting.pop()
-        # A notebook has no file, and nor has a folder without __init__.py.
-        if name in sources or _top(name) == "lightning_sbr" or not (file and Path(file).is_file()):
-            continue
-        if _top(name) in own_packages or not any(map(Path(file).is_relative_to, LIBRARIES)):
-            sources[name] = Path(file).read_bytes()
-            for imported in _imports(sources[name], package):
-                waiting += [(s.name, s.origin, s.parent) for s in _specs_on_the_way(imported)]
-    return sources
+def hash_of(classes: Sequence[Sources], *, running: bool) -> str | None:
+    """Of what a new process would load, or with `running`, of what this one has."""
+    texts = {name: text for each in classes for name, text in each.on_disk().items()}
+    content = b"".join(text for _, text in sorted(texts.items()))
+    if running:  # after an edit that was not reloaded it may be running either text, or both
+        for each in classes:
+            content += b"".join(old for name, old in each.loaded.items() if texts.get(name) != old)
+    return hashlib.sha256(content).hexdigest()[:8] if content else None
+
+
+def _as_loaded(name: str, on_disk: bytes) -> bytes:
+    if name not in sys.modules:
+        return on_disk
+    spec = sys.modules[name].__spec__
+    if name not in _first_seen or _first_seen[name][0] is not spec:
+        _first_seen[name] = spec, on_disk
+    return _first_seen[name][1]
+
+
+def _in_library(file: Path) -> bool:
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    return installed or file.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _top(module: str) -> str:

@@ -19,11 +19,10 @@ from lightning_sbr.errors import UserError
 from lightning_sbr.evaluation import Evaluation, rank_test_set
 from lightning_sbr.interrupts import interruptible
 from lightning_sbr.memory import peak_gigabytes
-from lightning_sbr.models import MODELS, Model
+from lightning_sbr.models import MODELS, Model, code_fingerprint
 from lightning_sbr.progress import Progress
 from lightning_sbr.runs import Run
 from lightning_sbr.settings import PLACEMENT, Settings, flatten, name_with
-from lightning_sbr.sources import code_fingerprint
 from lightning_sbr.stages import Stages, build_model
 from lightning_sbr.tracking import Tracker, tracking
 
@@ -76,6 +75,7 @@ def _carry_out(
     settings: Settings, *, out: str | PathLike[str] | None = None, resumed: Run | None = None
 ) -> Run:
     """Every process runs this. Only the first touches the folder, W&B and the terminal."""
+    code = code_fingerprint(settings, running=True)  # before its author goes on editing
     with quiet_lightning(), ExitStack() as stack:
         # Whatever can be refused is refused here, before there is a folder or a second process.
         fabric = stack.enter_context(processes(settings.trainer))
@@ -84,14 +84,13 @@ def _carry_out(
         data.for_reranker = bool(settings.first)
         data.check(fabric.world_size)
         build_model(settings, data.catalogue)
-        code = code_fingerprint(settings)  # before its author goes on editing
         loss = settings.loss.for_catalogue(len(data.catalogue))
 
         shared: Any = None
         if fabric.is_global_zero:
             run = resumed or Run.create(out, settings)
             stack.enter_context(run.locked())
-            shared = run, Progress.of(run, data.split.fingerprint)
+            shared = run, Progress.of(run, data.split.fingerprint, code)
             run.write_config(settings)  # a resumed run's data or devices may have moved
         fabric.launch()
         run, progress = fabric.broadcast(shared) if fabric.world_size > 1 else shared
@@ -120,12 +119,12 @@ def _carry_out(
                 note(f"Stopped. Go on with: sbr train --resume {shlex.quote(str(run.folder))}")
             raise
         if fabric.is_global_zero:
-            _finish(stages, model, tested, code)
+            _finish(stages, model, tested)
         fabric.barrier()
     return Run(run.folder)
 
 
-def _finish(stages: Stages, model: Model, tested: Evaluation | None, code: str | None) -> None:
+def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
     settings, progress, run = stages.settings, stages.progress, stages.run
     curves = progress.curves
     examples, seconds = (sum(row[name] for row in curves) for name in ("examples", "seconds"))
@@ -148,7 +147,7 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None, code: str |
         "parameters": sum(weights.numel() for weights in model.parameters()),
         "peak_memory_gb": round(peak_gigabytes(), 2),
         "fingerprint": progress.fingerprint,
-        "code": code,
+        "code": "+".join(progress.codes) or None,
         "counts_differ": stages.data.counts_differ,
         "versions": {
             "lightning_sbr": __version__,

@@ -1,16 +1,17 @@
 """Runs from before and after an edit to a user's model are never taken for each other."""
 
 import sys
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches, reload
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
-from lightning_sbr import UserError, report, train, tune
+from lightning_sbr import UserError, report, resume, train, tune
 from lightning_sbr.config import resolve
-from lightning_sbr.sources import code_fingerprint
-from lightning_sbr.study import comparing
+from lightning_sbr.models import code_fingerprint
+from lightning_sbr.study import child, comparing
 from lightning_sbr.study.plan import Study
 from lightning_sbr.study.tuning import Search
 
@@ -32,7 +33,7 @@ def forget():
 
 
 def fingerprint(model):
-    return code_fingerprint(resolve({"model": model}))
+    return code_fingerprint(resolve({"model": model}), running=True)
 
 
 @pytest.fixture(autouse=True)
@@ -90,12 +91,21 @@ def test_what_the_model_imports_counts_and_nothing_else_does(statement, used):
     assert fingerprint("lab.mine.Mine") != before
 
 
-def test_an_edit_that_was_not_reloaded_passes_for_neither_version():
+@pytest.mark.parametrize("reloaded", [[], ["lab.mine"], ["lab.layers"]])
+def test_an_edit_that_was_not_wholly_reloaded_passes_for_neither_version(reloaded):
+    write({"lab/layers.py": "WIDTH = 1", "lab/mine.py": "from .layers import WIDTH\n" + MODEL})
     old = fingerprint("lab.mine.Mine")
-    edit()
-    stale = fingerprint("lab.mine.Mine")
     forget()
-    assert len({old, stale, fingerprint("lab.mine.Mine")}) == 3
+    import_module("lab.mine")
+    write({"lab/layers.py": "WIDTH = 22"})
+    for name in reloaded:
+        reload(sys.modules[name])
+    stale = fingerprint("lab.mine.Mine")
+    for name in ("lab.layers", "lab.mine"):
+        reload(sys.modules[name])
+    new = fingerprint("lab.mine.Mine")
+    forget()
+    assert len({old, stale, new, fingerprint("lab.mine.Mine")}) == 3
     assert fingerprint("pop") is None
 
 
@@ -103,7 +113,31 @@ def test_an_edit_during_a_study_fails_the_waiting_runs(sbr, monkeypatch):
     write_down = comparing._write_down
     monkeypatch.setattr(comparing, "_write_down", lambda *given: edit(write_down(*given)))
     code, _, notes = sbr("compare", "study.yaml", "--wandb.mode", "disabled")
-    assert (code, "Running" in notes, "edited during the study" in notes) == (1, False, True)
+    assert (code, "Running" in notes, "edited meanwhile" in notes) == (1, False, True)
+
+
+def test_a_run_that_loaded_an_edit_as_it_started_is_set_aside(monkeypatch):
+    def start_after_an_edit(*_, **__):  # in this process, which is quicker
+        edit(forget())
+        train("lab.mine.Mine", DATA, out="run", wandb={"mode": "disabled"})
+        return Mock()
+
+    monkeypatch.setattr(child, "subprocess", Mock(Popen=start_after_an_edit))
+    started = child.Child(resolve({"model": "lab.mine.Mine"}), Path("run"), {})
+    assert (started.stop(), started.run.finished) == (child.EDITED, False)
+    assert Path(f"run-{fingerprint('lab.mine.Mine')}", "results.json").exists()
+
+
+def test_a_run_resumed_after_an_edit_records_both_versions(monkeypatch):
+    write({"lab/mine.py": (network := MODEL.replace("POP", "STAMP"))})
+    old = fingerprint("lab.mine.Mine")
+    options = {"select": False, "trainer.max_epochs": 1, "wandb.mode": "disabled"}
+    with monkeypatch.context() as patch:
+        patch.setattr("lightning_sbr.training._finish", Mock())
+        train("lab.mine.Mine", DATA, out="run", **options)
+    write({"lab/mine.py": network + "Mine.edited = True"})
+    forget()
+    assert resume("run").results["code"] == f"{old}+{fingerprint('lab.mine.Mine')}"
 
 
 def test_an_edit_during_a_search_stops_it(monkeypatch):

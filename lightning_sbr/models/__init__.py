@@ -26,6 +26,8 @@ from lightning_sbr.models.srmgnn import SRMGNN
 from lightning_sbr.models.ssgnn import SsGNN
 from lightning_sbr.models.stamp import STAMP
 from lightning_sbr.models.vstan import VSTAN
+from lightning_sbr.settings import Settings
+from lightning_sbr.sources import hash_of
 
 __all__ = [
     "BPRMF",
@@ -108,3 +110,9 @@ def find_model(model: str | type[Model]) -> tuple[str, type[Model]]:
             "or a Model with `score`."
         )
     return f"{module}.{attribute}", kind
+
+
+def code_fingerprint(settings: Settings, *, running: bool = False) -> str | None:
+    """Of the user's files behind the model. A built-in one has the version instead."""
+    kinds = [find_model(part["name"])[1] for part in (settings.model, settings.first) if part]
+    return hash_of([kind.source_files for kind in kinds], running=running)

@@ -15,6 +15,7 @@ from lightning_sbr.errors import UserError
 from lightning_sbr.memory import reuse_freed_memory
 from lightning_sbr.metrics import RankingMetrics
 from lightning_sbr.nn.ranking import ranks_in, top_k
+from lightning_sbr.sources import Sources
 
 
 class Model(LightningModule, ABC):
@@ -22,7 +23,13 @@ class Model(LightningModule, ABC):
 
     learns_transitions = True  # `sbr check` asks less of a model that only knows popularity
     search_space: ClassVar[dict[str, Any]] = {}  # for `sbr tune`, on top of its parents'
+    source_files: ClassVar[Sources]
     popularity: Tensor  # [items] training clicks
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Read now, since the files may be edited before the class is trained.
+        cls.source_files = Sources({c.__module__ for c in cls.__mro__ if Model in c.__mro__})
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()

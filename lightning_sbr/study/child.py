@@ -8,9 +8,11 @@ from pathlib import Path
 
 from lightning_sbr.config import as_yaml
 from lightning_sbr.folder import RunFolder
+from lightning_sbr.models import code_fingerprint
 from lightning_sbr.settings import Settings
 
 POLL_SECONDS = 0.2
+EDITED = "its model was edited meanwhile. Give the command again"
 
 
 class Child:
@@ -18,6 +20,7 @@ class Child:
 
     def __init__(self, settings: Settings, folder: Path, environment: Mapping[str, str]) -> None:
         self.run, self.log = RunFolder(folder), folder.with_name(f"{folder.name}.log")
+        self.code = code_fingerprint(settings)  # which the process loads seconds later
         self.config = folder.with_name(f"{folder.name}.yaml")
         self.config.write_text(as_yaml(settings), encoding="utf-8")
         words = [f"--config={self.config}", f"--out={folder}"]
@@ -44,7 +47,10 @@ class Child:
         status = self.process.wait()
         self.config.unlink(missing_ok=True)
         if self.run.finished:
-            return None
+            if (code := self.run.results.get("code", self.code)) == self.code:
+                return None
+            self.run.folder.rename(f"{self.run.folder}-{code}")  # its row is another version's
+            return EDITED
         lines = self.log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
         if status < 0 or not lines:
             return f"it was ended by signal {-status}, perhaps for lack of memory"

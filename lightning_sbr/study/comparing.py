@@ -22,7 +22,7 @@ from lightning_sbr.errors import UserError
 from lightning_sbr.files import write_json
 from lightning_sbr.folder import RunFolder
 from lightning_sbr.interrupts import sigterm_interrupts
-from lightning_sbr.study.child import POLL_SECONDS, Child
+from lightning_sbr.study.child import EDITED, POLL_SECONDS, Child
 from lightning_sbr.study.gathering import FORMAT, MANIFEST, failure_file, gather, status_of
 from lightning_sbr.study.identity import identity
 from lightning_sbr.study.plan import Job, Study
@@ -215,7 +215,7 @@ def _work_through(tasks: list[Task], slots: list[dict[str, str]]) -> None:
                 )
                 task = waiting.pop(0)
                 if task.job.code != task.code:  # its process would load the new text
-                    _fail(task, "its model was edited during the study. Start the study again")
+                    _fail(task, EDITED)
                     continue
                 note(f"Running {task.job}. {len(waiting)} more to start{left}.")
                 failure_file(task.run).unlink(missing_ok=True)

@@ -12,8 +12,8 @@ from typing import Any, Self
 from lightning_sbr.config import combine, names_in, resolve
 from lightning_sbr.errors import UserError, suggest
 from lightning_sbr.files import read_yaml
+from lightning_sbr.models import code_fingerprint
 from lightning_sbr.settings import Settings, flatten, name_with
-from lightning_sbr.sources import code_fingerprint
 from lightning_sbr.study.identity import identity
 
 KEYS = ("title", "models", "data", "seeds", "recipe", "settings", "vary", "baseline", "optional")

@@ -21,10 +21,9 @@ from lightning_sbr.errors import UserError
 from lightning_sbr.files import read_json, write_json, write_text
 from lightning_sbr.interrupts import sigterm_interrupts
 from lightning_sbr.metrics import merit
-from lightning_sbr.models import Model, find_model
+from lightning_sbr.models import Model, code_fingerprint, find_model
 from lightning_sbr.recipes import default_recipe
 from lightning_sbr.settings import Between, Settings, flatten, name_with, require
-from lightning_sbr.sources import code_fingerprint
 from lightning_sbr.study.child import POLL_SECONDS, Child
 from lightning_sbr.study.identity import identity
 
@@ -111,7 +110,9 @@ class Search:
     def _require_unedited(self, folder: Path) -> None:
         code = code_fingerprint(self.base)
         if read_json(folder / MARKER, FORMAT).get("code", code) != code:
-            raise UserError(f"The model was edited since {folder} began. Choose another --out.")
+            raise UserError(
+                f"The model was edited since {folder} began. Undo that, or choose another --out."
+            )
 
     def run(self, folder: Path, trials: int) -> Path:
         study = optuna.create_study(
