@@ -52,6 +52,7 @@ __all__ = [
     "Rerank",
     "SequentialRules",
     "SsGNN",
+    "code_fingerprint",
     "find_model",
 ]
 
