@@ -1,6 +1,7 @@
 """The sampled softmax, updates of touched rows, and what `scoring` puts around an encoder."""
 
 import math
+import shlex
 from contextlib import nullcontext
 
 import polars as pl
@@ -116,40 +117,14 @@ def test_the_table_rate_lengthens_the_steps_of_item_tables_alone(model, loss, qu
 
 def test_sampled_training_on_two_processes_is_that_on_one(python):
     """The sample is all items, so that the processes' own random numbers do not matter."""
-    options = [
-        "--model",
-        "repeatattn",
-        "--model.dim",
-        "8",
-        "--data.sessions",
-        "100",
-        "--data.items",
-        "20",
-        "--batch_size",
-        "64",
-        "--loss.name",
-        "sampled_softmax",
-        "--loss.negatives",
-        "5000",
-        "--scoring.dropout",
-        "0",
-        "--select",
-        "false",
-        "--optimizer.name",
-        "momentum",
-        "--optimizer.lr",
-        "0.1",
-        "--trainer.gradient_clip_val",
-        "1",
-        "--trainer.max_epochs",
-        "1",
-        "--trainer.accelerator",
-        "cpu",
-        "--wandb.mode",
-        "disabled",
-        "--test",
-        "false",
-    ]
+    options = shlex.split(
+        "--model repeatattn --model.dim 8 --data.sessions 100 --data.items 20 --batch_size 64"
+        " --loss.name sampled_softmax --loss.negatives 5000 --scoring.dropout 0"
+        " --loss.precision float32"  # bfloat16 rounds a half batch's gradient differently
+        " --optimizer.name momentum --optimizer.lr 0.1 --trainer.gradient_clip_val 1"
+        " --select false --test false --trainer.max_epochs 1 --trainer.accelerator cpu"
+        " --wandb.mode disabled"
+    )
     python("-m", "lightning_sbr", "train", *options, "--trainer.devices", 2, "--out", "two")
     one = train("repeatattn", arguments=options[2:]).load_model()
     torch.testing.assert_close(
