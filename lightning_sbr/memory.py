@@ -4,6 +4,8 @@ import ctypes
 import platform
 import sys
 
+import torch
+
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>; see mallopt(3)
 
 
@@ -27,3 +29,8 @@ def peak_gigabytes() -> float:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / 1e9 if sys.platform == "darwin" else peak * 1024 / 1e9
+
+
+def peak_gpu_gigabytes() -> float:
+    """The most that this process's tensors have held on its GPU; 0 if it has used none."""
+    return torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_initialized() else 0.0

@@ -18,7 +18,7 @@ from lightning_sbr.display import note, show_reading, show_results
 from lightning_sbr.errors import UserError
 from lightning_sbr.evaluation import Evaluation, rank_test_set
 from lightning_sbr.interrupts import interruptible
-from lightning_sbr.memory import peak_gigabytes
+from lightning_sbr.memory import peak_gigabytes, peak_gpu_gigabytes
 from lightning_sbr.models import MODELS, Model, code_fingerprint
 from lightning_sbr.progress import Progress
 from lightning_sbr.runs import Run
@@ -146,6 +146,7 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
         "seconds": round(progress.elapsed(), 1),
         "parameters": sum(weights.numel() for weights in model.parameters()),
         "peak_memory_gb": round(peak_gigabytes(), 2),
+        "peak_gpu_memory_gb": round(peak_gpu_gigabytes(), 3) or None,
         "fingerprint": progress.fingerprint,
         "code": "+".join(progress.codes) or None,
         "counts_differ": stages.data.counts_differ,

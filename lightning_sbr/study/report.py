@@ -130,9 +130,10 @@ class Report:
         more["epochs"] = _joined("{:.3g}", "epochs")
         more["s / epoch"] = _joined("{:,.1f}", "seconds_per_epoch")
         more["memory"] = _joined("{:.2f} GB", "peak_memory_gb")
+        more["GPU memory"] = _joined("{:.2f} GB", "peak_gpu_memory_gb")
         costs = (
             "Coverage is the share of the catalogue that is ever among the best items, at the "
-            "run's largest K. Times and peak host memory depend on the machine of each run."
+            "run's largest K. Times and peak memory depend on the machine of each run."
         )
         tables = [
             self._table(data, " by kind of example", parts, explained, finished=True),

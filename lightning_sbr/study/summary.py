@@ -12,7 +12,7 @@ from lightning_sbr.study.significance import holm, paired_p_values
 
 SHORT = 5  # clicks, as in the papers
 PARTS = ("short", "long", "repeat", "new", "head", "middle", "tail")
-FACTS = ("coverage", "parameters", "epochs", "seconds_per_epoch", "peak_memory_gb")
+COSTS = ("parameters", "epochs", "seconds_per_epoch", "peak_memory_gb", "peak_gpu_memory_gb")
 
 Record = dict[str, Any]
 
@@ -57,7 +57,7 @@ def _scores(row: Row, k: int) -> Record:
             record |= {name: fmean(values), f"{name} sd": stdev(values) if values[1:] else None}
     if row.published and k == 20:
         record["P@20 published"], record["MRR@20 published"] = row.published
-    for name in FACTS:
+    for name in ("coverage", *COSTS):
         values = [results[name] for results in row.results if results.get(name)]
         record[name] = fmean(values) if values else None
     return record
