@@ -1,0 +1,62 @@
+model:
+  name: dsetrec
+  dim: 256
+  inner: mean
+  outer: sum
+  positions: false
+  repeats: false
+data:
+  name: yoochoose1_64
+recipe: paper
+first: null
+seed: 0
+batch_size: 32
+shuffle: examples
+select: true
+refit: true
+test: true
+ks:
+- 10
+- 20
+monitor: null
+patience: 3
+min_gain: 0.01
+optimizer:
+  name: adam
+  lr: 0.0001
+  weight_decay: 0.0
+  epsilon: 1.0e-08
+  schedule: steps
+  decay:
+  - 0.5
+  - 0.2
+  decay_every: 5
+  average: 0.0
+  table_rate: 1.0
+loss:
+  name: top1
+  label_smoothing: 0.0
+  precision: auto
+  negatives: 512
+  popularity_power: 1.0
+  score_penalty: 1.0
+scoring:
+  cosine: 0.0
+  dropout: 0.0
+  repeat_bonus: false
+  categories: false
+  trend: 0.0
+trainer:
+  max_epochs: 20
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  strategy: auto
+  gradient_clip_val: null
+  limit_train_batches: null
+  enable_progress_bar: true
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null
