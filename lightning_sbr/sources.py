@@ -6,7 +6,9 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.metadata import Distribution
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
@@ -60,8 +62,18 @@ def _as_loaded(name: str, on_disk: bytes) -> bytes:
 
 
 def _in_library(file: Path) -> bool:
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-    return installed or file.is_relative_to(sysconfig.get_path("stdlib"))
+    return (
+        not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+        or file.is_relative_to(sysconfig.get_path("stdlib"))
+        or any(file in _installed_in(folder) for folder in file.parents)
+    )
+
+
+@cache
+def _installed_in(folder: Path) -> frozenset[Path]:
+    """What `pip install --target` put there. An editable install does not list its sources."""
+    packages = map(Distribution.at, folder.glob("*.dist-info"))
+    return frozenset(folder / file for package in packages for file in package.files or ())
 
 
 def _top(module: str) -> str:

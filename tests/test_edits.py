@@ -91,6 +91,13 @@ def test_what_the_model_imports_counts_and_nothing_else_does(statement, used):
     assert fingerprint("lab.mine.Mine") != before
 
 
+def test_a_library_outside_site_packages_is_not_read_but_a_file_beside_it_is():
+    """As `pip install --target` leaves it. Parsing all of torch would take minutes."""
+    write({"lab_torch/__init__.py": "", "lab_torch-1.dist-info/RECORD": "lab_torch/__init__.py,,"})
+    write({"lab_layers.py": "", "lab/mine.py": MODEL + "import lab_torch, lab_layers"})
+    assert import_module("lab.mine").Mine.source_files.loaded.keys() == {"lab.mine", "lab_layers"}
+
+
 @pytest.mark.parametrize("reloaded", [[], ["lab.mine"], ["lab.layers"]])
 def test_an_edit_that_was_not_wholly_reloaded_passes_for_neither_version(reloaded):
     write({"lab/layers.py": "WIDTH = 1", "lab/mine.py": "from .layers import WIDTH\n" + MODEL})
