@@ -38,7 +38,7 @@ NEEDLESS_WARNINGS = (
 def processes(settings: TrainerSettings) -> Iterator[Fabric]:
     """The run's processes, to `launch` and to talk between. The trainers then join them."""
     gpus = torch.cuda.device_count()
-    if _accelerator(settings) == "cuda" and settings.devices > gpus:
+    if on_gpu(settings) and settings.devices > gpus:
         raise UserError(
             f"--trainer.devices is {settings.devices}, and torch finds {gpus} GPUs. Ask for fewer, "
             "or use --trainer.accelerator cpu."
@@ -80,11 +80,15 @@ def make_trainer(
     )
 
 
+def on_gpu(settings: TrainerSettings) -> bool:
+    return _accelerator(settings) == "cuda"
+
+
 def describe_hardware(settings: TrainerSettings) -> dict[str, Any]:
     dtype = fastest_dtype(torch.device(_accelerator(settings)))  # what `--loss.precision auto` is
-    on_gpu = _accelerator(settings) == "cuda"
+    name = torch.cuda.get_device_name() if on_gpu(settings) else f"{platform.machine()} CPU"
     return {
-        "device": torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU",
+        "device": name,
         "fastest_products": str(dtype).removeprefix("torch."),
         "processes": settings.devices * settings.num_nodes,
         "threads": torch.get_num_threads(),

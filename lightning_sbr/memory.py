@@ -31,6 +31,12 @@ def peak_gigabytes() -> float:
     return peak / 1e9 if sys.platform == "darwin" else peak * 1024 / 1e9
 
 
+def reset_gpu_peak() -> None:
+    """So that a run is not charged for an earlier one in the same process."""
+    if torch.cuda.is_initialized():
+        torch.cuda.reset_peak_memory_stats()
+
+
 def peak_gpu_gigabytes() -> float:
-    """The most that this process's tensors have held on its GPU; 0 if it has used none."""
-    return torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_initialized() else 0.0
+    """The most that this process's tensors have held on its GPU since `reset_gpu_peak`."""
+    return torch.cuda.max_memory_allocated() / 1e9

@@ -1,6 +1,7 @@
 """The source of a user's model, so that runs from before and after an edit are told apart."""
 
 import ast
+import csv
 import hashlib
 import sys
 import sysconfig
@@ -8,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.metadata import Distribution
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
@@ -72,8 +72,9 @@ def _in_library(file: Path) -> bool:
 @cache
 def _installed_in(folder: Path) -> frozenset[Path]:
     """What `pip install --target` put there. An editable install does not list its sources."""
-    packages = map(Distribution.at, folder.glob("*.dist-info"))
-    return frozenset(folder / file for package in packages for file in package.files or ())
+    records = (record.read_text(encoding="utf-8") for record in folder.glob("*.dist-info/RECORD"))
+    rows = (row for text in records for row in csv.reader(text.splitlines()))
+    return frozenset(folder / row[0] for row in rows if row)
 
 
 def _top(module: str) -> str:

@@ -13,12 +13,12 @@ from lightning_sbr import __version__
 from lightning_sbr.config import changes, combine, resolve
 from lightning_sbr.data import open_data
 from lightning_sbr.data.logs.tables import Frame
-from lightning_sbr.devices import describe_hardware, processes, quiet_lightning
+from lightning_sbr.devices import describe_hardware, on_gpu, processes, quiet_lightning
 from lightning_sbr.display import note, show_reading, show_results
 from lightning_sbr.errors import UserError
 from lightning_sbr.evaluation import Evaluation, rank_test_set
 from lightning_sbr.interrupts import interruptible
-from lightning_sbr.memory import peak_gigabytes, peak_gpu_gigabytes
+from lightning_sbr.memory import peak_gigabytes, peak_gpu_gigabytes, reset_gpu_peak
 from lightning_sbr.models import MODELS, Model, code_fingerprint
 from lightning_sbr.progress import Progress
 from lightning_sbr.runs import Run
@@ -107,6 +107,7 @@ def _carry_out(
             label = name_with(f"{settings.model['name']} ({settings.recipe})", _variant(settings))
             tracker = stack.enter_context(tracking(settings, run.folder, progress, label))
         stages = Stages(settings, data, run, progress, tracker)
+        reset_gpu_peak()
         try:
             with interruptible():
                 model = stages.fit()
@@ -146,7 +147,7 @@ def _finish(stages: Stages, model: Model, tested: Evaluation | None) -> None:
         "seconds": round(progress.elapsed(), 1),
         "parameters": sum(weights.numel() for weights in model.parameters()),
         "peak_memory_gb": round(peak_gigabytes(), 2),
-        "peak_gpu_memory_gb": round(peak_gpu_gigabytes(), 3) or None,
+        "peak_gpu_memory_gb": round(peak_gpu_gigabytes(), 3) if on_gpu(settings.trainer) else None,
         "fingerprint": progress.fingerprint,
         "code": "+".join(progress.codes) or None,
         "counts_differ": stages.data.counts_differ,

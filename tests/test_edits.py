@@ -93,7 +93,7 @@ def test_what_the_model_imports_counts_and_nothing_else_does(statement, used):
 
 def test_a_library_outside_site_packages_is_not_read_but_a_file_beside_it_is():
     """As `pip install --target` leaves it. Parsing all of torch would take minutes."""
-    write({"lab_torch/__init__.py": "", "lab_torch-1.dist-info/RECORD": "lab_torch/__init__.py,,"})
+    write({"lab_torch.py": "", "lab_torch-1.dist-info/RECORD": "lab_torch.py,,\n\n"})
     write({"lab_layers.py": "", "lab/mine.py": MODEL + "import lab_torch, lab_layers"})
     assert import_module("lab.mine").Mine.source_files.loaded.keys() == {"lab.mine", "lab_layers"}
 

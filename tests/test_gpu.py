@@ -26,13 +26,19 @@ def losses(run):
 def test_a_model_trained_on_a_gpu_answers_alike_on_either_device(name, on_gpu, monkeypatch):
     run = train(name, **on_gpu | {"data": {"name": "demo", "sessions": 2000, "items": 200}})
     assert run.results["hardware"]["device"] == torch.cuda.get_device_name()
-    assert run.results["peak_gpu_memory_gb"] > 0
     here, there = (Recommender.load(run.folder, device=device) for device in ("cpu", "cuda"))
     clicks = here.catalogue.ids[:3]
     ours, theirs = (each.recommend(clicks, 5, exclude_seen=True) for each in (there, here))
     assert ours.scores == pytest.approx(theirs.scores, rel=1e-2, abs=1e-3)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert evaluate(run.folder) == pytest.approx(run.results["test"], abs=0.5)
+
+
+def test_each_run_reports_its_own_gpu_memory(quick, on_gpu):
+    runs = train("stamp", **on_gpu, **{"model.dim": 2000}), train("stamp", **on_gpu)
+    wide, narrow = (run.results["peak_gpu_memory_gb"] for run in runs)
+    assert wide > narrow > 0
+    assert train("stamp", **quick).results["peak_gpu_memory_gb"] is None
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd", "momentum", "rmsprop", "adagrad"])
