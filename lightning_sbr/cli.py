@@ -1,8 +1,10 @@
 """The `sbr` command's options."""
 
+import gc
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 
 from lightning_sbr import __version__, commands
@@ -22,12 +24,23 @@ def main(argv: Sequence[str] | None = None) -> None:
     if rest and options.parser.epilog is None:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
+        if options.command is not commands.report:  # which needs no torch
+            _import_torch()
         options.command(options)
     except (UserError, OSError) as error:
         print(f"sbr: error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _import_torch() -> None:
+    """Its objects last as long as the process, and searching them for garbage costs seconds."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        import_module("lightning_sbr.config")
+        gc.freeze()
+        gc.enable()
 
 
 def _path(text: str) -> Path:

@@ -1,3 +1,4 @@
+import gc
 import os
 import pickle
 import subprocess
@@ -15,6 +16,7 @@ from lightning_sbr.data import Demo
 
 def pytest_configure():
     torch.set_num_threads(1)  # the tests run side by side
+    gc.freeze()  # spares every later collection the objects of torch
     if (mirror := os.environ.get("SBR_MIRROR")) and "://" not in mirror:
         os.environ["SBR_MIRROR"] = str(Path(mirror).expanduser().resolve())  # tests change folder
 

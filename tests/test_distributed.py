@@ -16,6 +16,9 @@ from lightning_sbr import Run, UserError, train
 
 SCRIPT = """
 import json, os, sys
+from lightning_sbr.cli import _import_torch
+
+_import_torch()
 from lightning_sbr import resume, train
 
 for options in json.loads(sys.argv[1]):

@@ -1,6 +1,7 @@
 """Named sets of settings: a YAML file per model, and networks.yaml for what networks share."""
 
 from dataclasses import asdict
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -11,6 +12,7 @@ from lightning_sbr.models import NeuralModel
 from lightning_sbr.settings import flatten
 
 
+@cache
 def recipes_of(model: str) -> dict[str, Any]:
     """Every model has `tuned`. One without a file has its own defaults as `paper`."""
     file = files(__name__) / f"{model}.yaml"
