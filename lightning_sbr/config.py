@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
 from enum import Enum
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -114,15 +115,20 @@ def names_in(arguments: Sequence[str]) -> list[str]:
 
 
 def changes(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a run's dotted settings that are not its recipe's."""
+    """Those of a built-in model's dotted settings that are not its recipe's, but for the seed."""
     data = config["data.name"] if config["data.name"] in DATA_SETS else "demo"
-    chosen = {name: config.get(name) for name in ("model.name", "first.name", "recipe", "seed")}
-    usual = flatten(asdict(resolve(chosen | {"data": data})))
+    usual = _usual(config["model.name"], config.get("first.name"), config.get("recipe"), data)
     return {
         name: value
         for name, value in config.items()
-        if value != usual.get(name, value) and not name.startswith(PLACEMENT)
+        if value != usual.get(name, value) and name != "seed" and not name.startswith(PLACEMENT)
     }
+
+
+@cache
+def _usual(model: str, first: str | None, recipe: str | None, data: str) -> dict[str, Any]:
+    chosen = {"model.name": model, "first.name": first, "recipe": recipe, "data.name": data}
+    return flatten(asdict(resolve(chosen)))
 
 
 def as_yaml(settings: Settings) -> str:
